@@ -52,11 +52,15 @@ def sized(request: dict[str, Any], samples: int, **settings: Any) -> dict[str, A
 
 
 class Interfaces:
-    """Each method takes a request, and returns a call that runs it on the server and gives its result."""
+    """The ways to reach a server. `http`, `client` and `cli` take a request, and return a call that runs it."""
 
-    def __init__(self, server: Server) -> None:
-        self.server, self._client = server, Client(server.url)
+    def __init__(self, server: Server, only: Sequence[str] = ()) -> None:
+        """`only` limits the tables of models to those whose names contain one of these texts."""
+        self.server, self._only, self._client = server, only, Client(server.url)
         self._connection = http.client.HTTPConnection("127.0.0.1", server.port)
+
+    def chosen(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if not self._only or any(text.lower() in name.lower() for text in self._only)]
 
     def exchange(self, path: str, body: bytes | None = None) -> bytes:
         self._connection.request("POST" if body else "GET", path, body)
@@ -68,11 +72,16 @@ class Interfaces:
         self.exchange("/healthz")
 
     def http(self, request: Any, kind: str = "simulation") -> Callable[[], Any]:
+        return self._job(f"/v1/{KINDS[kind].path}?wait=60", lambda: json.dumps(request).encode())
+
+    def importing(self, workbook: bytes, output: str | None = None) -> Callable[[], Any]:
+        return self._job("/v1/workbooks?wait=60" + (f"&output={output}" if output else ""), lambda: workbook)
+
+    def _job(self, path: str, body: Callable[[], bytes]) -> Callable[[], Any]:
         self.fresh()
 
         def call() -> Any:
-            job = json.loads(self.exchange(f"/v1/{KINDS[kind].path}?wait=60", json.dumps(request).encode()))
-            job = self.server.finish(job)
+            job = self.server.finish(json.loads(self.exchange(path, body())))
             assert job["status"] == "succeeded", job.get("error", job)
             return job["result"]
 

@@ -1,10 +1,8 @@
 """Times workbooks through HTTP, beside formualizer's own calculation of the same files."""
 
 import io
-import json
 import random
 import time
-from collections.abc import Callable
 from typing import Any
 
 import formualizer
@@ -12,6 +10,7 @@ import xlsxwriter
 from benchmarks.timing import Interfaces, ms, seconds, sized, table, times
 
 TRIALS = 2**20
+OUTPUT = "Inputs!F1"
 _INPUTS = {
     "cost_well": "NORM.INV(RAND(),500,120)",
     "cost_ill": "NORM.INV(RAND(),3000,500)",
@@ -61,17 +60,6 @@ def health_model(arms: int) -> tuple[bytes, int]:
     return saved, arms * (_YEARS * len(_COLUMNS) + 1) + len(_INPUTS) + 2
 
 
-def _importing(through: Interfaces, content: bytes) -> Callable[[], Any]:
-    through.fresh()
-
-    def call() -> Any:
-        job = through.server.finish(json.loads(through.exchange("/v1/workbooks?wait=60&output=Inputs!F1", content)))
-        assert job["status"] == "succeeded", job["error"]
-        return job["result"]
-
-    return call
-
-
 def _calculated(content: bytes) -> Any:
     book = formualizer.load_workbook_bytes(content)
     book.evaluate_all()
@@ -94,7 +82,7 @@ def _recalculations_a_second(content: bytes, count: int = 300) -> float:
 
 def workbooks(through: Interfaces) -> None:
     content, formulas = health_model(4)
-    request = sized(_importing(through, content)()["request"], TRIALS)
+    request = sized(through.importing(content, OUTPUT)()["request"], TRIALS)
     ours, theirs = TRIALS / seconds(lambda _: through.http(request), 5), _recalculations_a_second(content)
     header = ["Formulas", "Quincunx", "formualizer", "Ratio"]
     row = [f"{formulas:,}", f"{ours:,.0f}", f"{theirs:,.0f}", times(ours / theirs)]
@@ -102,7 +90,7 @@ def workbooks(through: Interfaces) -> None:
 
     def imports(arms: int) -> list[str]:
         content, formulas = health_model(arms)
-        ours = seconds(lambda _: _importing(through, content), 5)
+        ours = seconds(lambda _: through.importing(content, OUTPUT), 5)
         theirs = seconds(lambda _: lambda: _calculated(content), 2)
         return [f"{formulas:,}", ms(ours), ms(theirs), times(ours / theirs)]
 

@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 import probabilit
 import pyarrow as pa
-from benchmarks.models import MODELS, ask, summarise
-from benchmarks.simulations import RNG, SIZES
+from benchmarks.models.small import MODELS, ask, summarise
+from benchmarks.tables.simulations import RNG, SIZES
 from benchmarks.timing import Attempt, Interfaces, ms, seconds, sized, table, times
 from pyarrow import csv, parquet
 from SALib.analyze import sobol as salib_analyze

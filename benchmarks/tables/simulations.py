@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
-from benchmarks.models import MODELS, ask, summarise
-from benchmarks.peers import PEERS
+from benchmarks.models.small import MODELS, ask, summarise
+from benchmarks.tables.peers import PEERS
 from benchmarks.timing import Interfaces, ms, seconds, sized, table, times
 
 from quincunx.engine.context import cores
