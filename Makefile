@@ -8,7 +8,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 WARM_UP := $(BIN)/python -c "from quincunx.analysis.kinds import warm_up; warm_up()"
 
-.PHONY: serve test lint openapi check-openapi check-install check-clients pins benchmark benchmark-calibration reference
+.PHONY: example serve test lint openapi check-openapi check-install check-clients pins benchmark benchmark-calibration reference
+
+example: .venv/.serve
+	$(BIN)/quincunx run examples/lease.json
 
 serve: .venv/.serve
 	exec $(BIN)/quincunx serve --port $(PORT) $(ARGS)
