@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from tests.modelling import request
 
+from quincunx.analysis.common.template import Template
 from quincunx.analysis.estimates.answers import QueryQuestions, answer_queries
 from quincunx.analysis.estimates.requested import estimate_requested
 from quincunx.analysis.simulation.job import planned
 from quincunx.engine import collector
 from quincunx.engine.collector import StatisticsCollector
 from quincunx.engine.context import Context
-from quincunx.schemas.errors import RunError
 
 ONE_THREAD = Context(threads=1)
 VARIABLES = {
@@ -46,14 +46,12 @@ def test_a_summary_is_the_same_alone_or_among_many(given):
         assert outputs([name])[name] == summary, name
 
 
-def test_an_undefined_value_can_spoil_only_its_own_questions():
-    texts = {"sound": "E(a)", "often": "E(log(a))", "seldom": "quantile(sqrt(a + 3.5), 0.5)"}
-    plan = planned(request(VARIABLES, texts), ONE_THREAD)
-    asked = StatisticsCollector(plan, QueryQuestions(plan, plan.lowered.queries, ONE_THREAD).questions)
-    answers = asked.run(ONE_THREAD, keep_going=True)
-    assert list(answers) == [("query", "sound")]
-    with pytest.raises(RunError):
-        asked.run(ONE_THREAD)
+def test_an_undefined_value_spoils_only_its_own_case():
+    template = Template.of(request({"k": 9, "a": "normal(0, 1)"}, {"root": "E(sqrt(a + k))"}), ["k"], ONE_THREAD)
+    asked = QueryQuestions(template.plan, template.plan.lowered.queries, ONE_THREAD)
+    answers = StatisticsCollector(template.plan, asked.questions).run_cases(np.array([[9, 0, 3, 16.0]]), ONE_THREAD)
+    means = {case: asked.read(own)["root"].finding.value for case, own in answers.items()}
+    assert means == pytest.approx({0: 3 - 1 / 216, 3: 4 - 1 / 512}, abs=5e-4)  # sqrt(k) - 1 / (8 k^1.5), to 2nd order
 
 
 def test_shards_merge_by_name_whatever_the_order_of_the_questions():

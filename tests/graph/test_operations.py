@@ -18,7 +18,7 @@ from quincunx.graph.operations import ELEMENTWISE, OPERATIONS, Result, fold, fol
 from quincunx.schemas.limits import Limits
 
 POINTS = [-2.5, -0.75, 0.0, 0.5, 1.0, 1.5, 3.0]
-NO_FORMULA = {"lgamma", "defined"}
+NO_FORMULA = {"lgamma", "defined", "triangle"}
 """The elementwise operations that SymPy declines."""
 each_elementwise = pytest.mark.parametrize("op", sorted(ELEMENTWISE))
 

@@ -69,13 +69,6 @@ def _beta(u: Node, more: Source, a: Node, b: Node) -> Node:
     return apply("if", total, x / total, apply("lt", more() * (a + b), a))
 
 
-def _triangle(u: Node, _: Source, c: Node) -> Node:
-    c = require(within(0, c, 1), c)
-    rising = apply("le", u, c)
-    root = apply("sqrt", apply("if", rising, c * u, (1 - c) * (1 - u)))
-    return apply("if", rising, root, 1 - root)
-
-
 def _exponential(u: Node) -> Node:
     return -apply("log1p", -u)
 
@@ -188,7 +181,7 @@ Each takes x and scipy's shapes, and is undefined where the shapes are invalid.
 
 RECIPES: dict[str, Recipe] = {
     "uniform": Recipe(lambda u, _: u, always=True),
-    "triang": Recipe(_triangle, always=True),
+    "triang": Recipe(lambda u, _, c: apply("triangle", u, require(within(0, c, 1), c)), always=True),
     "lognorm": Recipe(lambda u, _, s: apply("exp", require(apply("le", 0, s), s) * normal_score(u)), always=True),
     "bernoulli": Recipe(lambda u, _, p: apply("lt", 1 - u, require(within(0, p, 1), p)), always=True),
     "poisson": Recipe(lambda u, _, mu: apply("poisson", mu, u), inverse=_small_mean),

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from quincunx.engine.context import Context
+from quincunx.engine.machine.program import ONE_CASE
 from quincunx.engine.plan import Plan
 from quincunx.engine.sampling.design import Block
 from quincunx.graph.nodes import Node
@@ -27,9 +28,10 @@ def map_batches(
     batches: Sequence[range],
     length: int,
     context: Context,
+    cases: Floats = ONE_CASE,
 ) -> list[T]:
     """What `consume` makes of each batch of replicates, given its blocks of at most `length` trials a replicate."""
-    design, evaluate = plan.design, plan.evaluator(nodes)
+    design, evaluate = plan.design, plan.evaluator(nodes, cases)
     total, done, lock = sum(design.size(batch[0]) * len(batch) for batch in batches), 0, threading.Lock()
 
     def blocks(batch: range) -> Blocks:

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,21 +11,25 @@ import numpy as np
 from quincunx.engine.context import Context
 from quincunx.engine.diagnosis import diagnose_nonfinite
 from quincunx.engine.evidence import ConditionedGraph
+from quincunx.engine.machine.program import case_rows
 from quincunx.engine.plan import Plan
 from quincunx.engine.sampling.design import BLOCK
 from quincunx.engine.statistics.accumulator import Accumulator, Quantity
 from quincunx.engine.statistics.sample import Sample
 from quincunx.engine.statistics.unseen import Tails
-from quincunx.engine.tails.probe import Mode, Probed, probe_tails
+from quincunx.engine.tails.probe import Mode, Probed, probe_tails, suspect_cases
 from quincunx.engine.trials import UndefinedValue, by_layout, passes, run_trials
 from quincunx.graph.nodes import Node
 from quincunx.graph.traits import Spread, Trait
+from quincunx.numerics.arrays import Floats
 
 Key = Hashable
 """Names a question. Shards are matched by a key's `repr`, so make it of strings, numbers and tuples."""
 Answers = Mapping[Key, Any]
 Reader = Callable[..., Sequence[Any]]
 """Takes a `Sample`, and an array by quantity for each of the questions' `arguments`. Gives each quantity's answer."""
+Groups = Sequence[Sequence[Quantity]]
+"""The quantities of one pass, as `by_layout` gives them."""
 
 _READ_AT_ONCE = 256
 """Quantities are read this many at a time: enough to repay NumPy's overhead, and few enough to stay in the cache."""
@@ -80,7 +84,7 @@ class StatisticsCollector:
     Questions about the same nodes share what is accumulated. Alike quantities are accumulated and read together, as
     arrays, so a question among thousands costs little more than the pass over its values. No answer depends on which
     other questions are asked, except for what the probe of the tails adds: quantities share its search. `tails` says
-    how far that goes. With `screen`, a quantity whose tails need a closer look gets no answers.
+    how far that goes.
     """
 
     def __init__(self, plan: Plan, questions: Mapping[Key, Question], tails: Mode = "probe") -> None:
@@ -96,34 +100,49 @@ class StatisticsCollector:
         """Whether what each replicate leaves behind is small enough to be passed between workers."""
         return self._plan.design.size(0) > BLOCK and len(list(passes(self._plan, self.quantities))) == 1
 
-    def run(self, context: Context, keep_going: bool = False) -> Answers:
-        """The answer to each question, by its key.
-
-        An undefined value raises a `RunError`. With `keep_going`, the questions that it spoils get no answer instead.
-        """
-        parts, answers = list(passes(self._plan, self.quantities)), dict[Key, Any]()
-        for k, quantities in enumerate(parts):
-            answers |= self._pass(quantities, context.part(k / len(parts), (k + 1) / len(parts)), keep_going)
+    def run(self, context: Context) -> Answers:
+        """The answer to each question, by its key. An undefined value raises a `RunError`."""
+        answers: dict[Key, Any] = {}
+        for groups, step in self._passes(context):
+            answers |= self._answers(groups, self._accumulated(groups, step), step)
         return answers
 
-    def _pass(self, quantities: Sequence[Quantity], context: Context, keep_going: bool) -> Answers:
-        while True:
-            groups = by_layout(quantities)
-            try:
-                return self._read(groups, run_trials(self._plan, groups, context), context)
-            except UndefinedValue as undefined:
-                if not keep_going:
-                    raise diagnose_nonfinite(self._plan, undefined.quantities[0], undefined.block) from None
-                spoilt = set(undefined.quantities)
-                quantities = [quantity for quantity in quantities if quantity not in spoilt]
+    def run_cases(self, cases: Floats, context: Context) -> dict[int, Answers]:
+        """The answers in each case of a plan with parameters, by the case's place. `cases` is as for a `Program`.
+
+        A case is left out if it meets an undefined value, or if its tails may hide a risk.
+        """
+        places, found = np.arange(cases.shape[1]), [dict[Key, Any]() for _ in range(cases.shape[1])]
+        for groups, step in self._passes(context, cases.shape[1]):
+            while places.size:
+                try:
+                    accumulators = run_trials(self._plan, groups, step, cases=cases[:, places])
+                    break
+                except UndefinedValue as undefined:
+                    places = places[~undefined.spoilt]
+            if not places.size:
+                break
+            for key, by_case in self._read(groups, accumulators, {}, step).items():
+                for place, answer in zip(places.tolist(), by_case, strict=True):
+                    found[place][key] = answer
+            places = places[~suspect_cases(self._plan, self._probed(groups, accumulators), cases[:, places], step)]
+        return {place: found[place] for place in places.tolist()}
+
+    def _passes(self, context: Context, cases: int = 1) -> Iterator[tuple[Groups, Context]]:
+        parts = list(passes(self._plan, self.quantities, cases))
+        for k, quantities in enumerate(parts):
+            yield by_layout(quantities), context.part(k / len(parts), (k + 1) / len(parts))
+
+    def _accumulated(self, groups: Groups, context: Context, replicate: int | None = None) -> list[Accumulator]:
+        try:
+            return run_trials(self._plan, groups, context, replicate)
+        except UndefinedValue as undefined:
+            raise diagnose_nonfinite(self._plan, undefined.quantity, undefined.block) from None
 
     def shard(self, replicate: int, context: Context) -> bytes:
         """What one replicate contributes, for `merge`: a ZIP file of accumulators, with the names of their rows."""
         groups, buffer = by_layout(self.quantities), io.BytesIO()
-        try:
-            accumulators = run_trials(self._plan, groups, context, replicate)
-        except UndefinedValue as undefined:
-            raise diagnose_nonfinite(self._plan, undefined.quantities[0], undefined.block) from None
+        accumulators = self._accumulated(groups, context, replicate)
         with zipfile.ZipFile(buffer, "w") as shard:
             for group, accumulator in zip(groups, accumulators, strict=True):
                 shard.writestr(f"{accumulator.layout}.json", json.dumps([self._name(each) for each in group]))
@@ -136,7 +155,7 @@ class StatisticsCollector:
         for data in shards:
             with zipfile.ZipFile(io.BytesIO(data)) as shard:
                 parts.append([self._unpacked(shard, group) for group in groups])
-        return self._read(groups, [Accumulator.stacked(of_group) for of_group in zip(*parts, strict=True)], context)
+        return self._answers(groups, [Accumulator.stacked(of_group) for of_group in zip(*parts, strict=True)], context)
 
     def _unpacked(self, shard: zipfile.ZipFile, group: Sequence[Quantity]) -> Accumulator:
         rows = {name: row for row, name in enumerate(json.loads(shard.read(f"{group[0].layout}.json")))}
@@ -146,41 +165,47 @@ class StatisticsCollector:
     def _name(self, quantity: Quantity) -> str:
         return min(map(repr, self._keys[quantity]))
 
-    def _read(
-        self, groups: Sequence[Sequence[Quantity]], accumulators: Sequence[Accumulator], context: Context
-    ) -> dict[Key, Any]:
-        answers: dict[Key, Any] = {}
-        probed = {
+    def _probed(self, groups: Groups, accumulators: Sequence[Accumulator]) -> dict[Quantity, Probed]:
+        return {
             quantity: Probed(question.trait, accumulator, row)
             for group, accumulator in zip(groups, accumulators, strict=True)
             for row, quantity in enumerate(group)
             for key in self._keys[quantity]
             if (question := self._questions[key]).probed
         }
-        found = probe_tails(self._plan, probed, context, self._mode)
+
+    def _answers(self, groups: Groups, accumulators: Sequence[Accumulator], context: Context) -> Answers:
+        """For a plan without parameters, with what the probe of the tails adds."""
+        found = probe_tails(self._plan, self._probed(groups, accumulators), context, self._mode)
         tails = {key: each for quantity, each in found.items() for key in self._keys[quantity]}
+        return {key: answer for key, (answer,) in self._read(groups, accumulators, tails, context).items()}
+
+    def _read(
+        self, groups: Groups, accumulators: Sequence[Accumulator], tails: Mapping[Key, Tails], context: Context
+    ) -> dict[Key, Sequence[Any]]:
+        """Each question's answer in each case."""
+        answers: dict[Key, Sequence[Any]] = {}
         for group, accumulator in zip(groups, accumulators, strict=True):
-            alike: dict[tuple[Reader, int], list[tuple[int, Key]]] = {}
+            cases, alike = len(accumulator) // len(group), dict[tuple[Reader, int], list[tuple[int, Key]]]()
             for row, quantity in enumerate(group):
                 for key in self._keys[quantity]:
                     question = self._questions[key]
                     alike.setdefault((question.read, len(question.arguments)), []).append((row, key))
             for asked in alike.values():
-                for start in range(0, len(asked), _READ_AT_ONCE):
-                    rows, keys = zip(*asked[start : start + _READ_AT_ONCE], strict=True)
-                    replies = self._read_alike(keys, accumulator.take(np.array(rows)), tails)
-                    answers.update(zip(keys, replies, strict=True))
+                for start in range(0, len(asked), size := max(_READ_AT_ONCE // cases, 1)):
+                    rows, keys = zip(*asked[start : start + size], strict=True)
+                    replies = self._read_alike(keys, accumulator.take(case_rows(rows, cases)), tails)
+                    answers |= {key: replies[k * cases : (k + 1) * cases] for k, key in enumerate(keys)}
                     context.progress(0.0)
-        return {key: answers[key] for key in answers if key not in tails} if self._mode == "screen" else answers
+        return answers
 
     def _read_alike(self, keys: Sequence[Key], accumulator: Accumulator, tails: Mapping[Key, Tails]) -> Sequence[Any]:
-        questions = [self._questions[key] for key in keys]
+        questions, cases = [self._questions[key] for key in keys], len(accumulator) // len(keys)
         independent = self._plan.design.sampler == "random" and not self._plan.coupling.supplied
+        traits = [question.trait for question in questions for _ in range(cases)]
+        arguments = np.array([question.arguments for question in questions], float).repeat(cases, axis=0)
         with np.errstate(all="ignore"):
-            sample = Sample(
-                accumulator, [question.trait for question in questions], independent, [*map(tails.get, keys)]
-            )
-            return questions[0].read(sample, *np.array([question.arguments for question in questions], float).T)
+            return questions[0].read(Sample(accumulator, traits, independent, [*map(tails.get, keys)]), *arguments.T)
 
 
 def _covering(quantities: Sequence[Quantity]) -> Quantity:

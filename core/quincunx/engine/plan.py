@@ -14,7 +14,7 @@ from quincunx.engine.correlation.supplier import Supplier
 from quincunx.engine.evidence.calibration import Calibration, Sampling
 from quincunx.engine.evidence.conditioning import ConditionedGraph, Unsolvable
 from quincunx.engine.evidence.search import Untrusted
-from quincunx.engine.machine.program import Program
+from quincunx.engine.machine.program import ONE_CASE, Program
 from quincunx.engine.sampling.design import Block, Design
 from quincunx.graph.nodes import Node, walk
 from quincunx.language.model import LoweredModel
@@ -120,32 +120,33 @@ class Plan:
         coupling = self.coupling
         return Supplier(coupling.stages, coupling.supplied, self.design, self.context) if coupling.stages else None
 
-    def evaluator(self, nodes: Sequence[Node]) -> Evaluate:
-        """`nodes` have been through a `ConditionedGraph`."""
+    def evaluator(self, nodes: Sequence[Node], cases: Floats = ONE_CASE) -> Evaluate:
+        """`nodes` have been through a `ConditionedGraph`. Each has a row for each of the `cases`, as in `Program`."""
         program = Program(nodes, self.context.limits, self.coupling.supplied)
         streams, supplier = self.design.streams(program.uniforms), self._supplier
 
         def evaluate(block: Block) -> Floats:
             meter = WorkMeter(self.context, block.trials * len(block.replicates) / self.design.samples)
             if supplier is None:
-                return program.run(streams, block, watch=meter)
-            parts = [program.run(streams, part, supplied, meter) for part, supplied in supplier.pieces(block)]
-            return np.concatenate(parts, axis=2).reshape(len(nodes), len(block.replicates), block.trials)
+                return program.run(streams, block, watch=meter, cases=cases)
+            parts = [program.run(streams, part, supplied, meter, cases) for part, supplied in supplier.pieces(block)]
+            return np.concatenate(parts, axis=2).reshape(len(parts[0]), len(block.replicates), block.trials)
 
         return evaluate
 
-    def rows(self, nodes: Sequence[Node], limit: int | None = None) -> Iterator[Floats]:
+    def rows(self, nodes: Sequence[Node], limit: int | None = None, cases: Floats = ONE_CASE) -> Iterator[Floats]:
         """The run's own trials in order, a few at a time, by node and trial. `nodes` are as for `evaluator`."""
-        evaluate, left = self.evaluator(nodes), self.design.samples if limit is None else limit
-        length = max(16, min(2**15, _ROWS_FLOATS // max(len(nodes), 1)))
+        evaluate, left = self.evaluator(nodes, cases), self.design.samples if limit is None else limit
+        rows = len(nodes) * cases.shape[1]
+        length = max(16, min(2**15, _ROWS_FLOATS // max(rows, 1)))
         for batch in self.design.batches(min(length, left)):
             for block in self.design.blocks(batch, length):
                 if left <= 0:
                     return
-                values = evaluate(block._replace(trials=min(block.trials, left))).reshape(len(nodes), -1)
+                values = evaluate(block._replace(trials=min(block.trials, left))).reshape(rows, -1)
                 yield values[:, :left]
                 left -= values.shape[1]
 
-    def head(self, nodes: Sequence[Node], limit: int) -> Floats:
+    def head(self, nodes: Sequence[Node], limit: int, cases: Floats = ONE_CASE) -> Floats:
         """The first trials, by node and trial."""
-        return np.concatenate(list(self.rows(nodes, limit)), axis=1)
+        return np.concatenate(list(self.rows(nodes, limit, cases)), axis=1)

@@ -81,3 +81,9 @@ def quotient(a: Any, b: Any) -> Any:
     """The ratio rounded down, unless only rounding error keeps it short of the next whole number."""
     ratio = np.divide(a, b)
     return np.floor(ratio) + ((ratio - np.floor(ratio) > 0.5) & negligible(b - np.remainder(a, b), a))
+
+
+def triangle(u: Any, mode: Any) -> Any:
+    """The quantile at `u` of the triangular distribution on [0, 1] with this mode."""
+    rising, falling = (u <= mode) * 1.0, (u > mode) * 1.0
+    return falling + (rising - falling) * np.sqrt((mode - falling) * (u - falling))

@@ -6,7 +6,7 @@ A short vector is written out, as a tuple of nodes. A long one is a single node 
 | op | args | data | value |
 |---|---|---|---|
 | const | | | `node.value` |
-| parameter | none, or an index | its row | a number that is bound for each run, or one for each index |
+| parameter | | its row | a number that is given at each run, with a value for each case |
 | index | | an `Axis` | in a loop: 0, 1, ... length - 1 |
 | uniform | | its stream's name | one dimension of the sampler |
 | indexed | uniform, position | the loops' lengths | another dimension for each position |

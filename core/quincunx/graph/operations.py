@@ -161,7 +161,7 @@ OPERATIONS: dict[str, Operation] = {
     "if": _function(arithmetic.choose, SWITCHED, POLYNOMIAL),
     # Values that are the same in every trial
     "const": _structure(0, cost=0),
-    "parameter": _structure(None, cost=0),
+    "parameter": _structure(0, cost=0),
     "index": _structure(0, cost=0),
     # Randomness
     "uniform": _structure(0, growth=BOUNDED),
@@ -170,6 +170,7 @@ OPERATIONS: dict[str, Operation] = {
     "draw": _structure(None, cost=0),
     "table": _structure(1, cost=2),
     "pert": _structure(2, cost=6, growth=BOUNDED),
+    "triangle": _function(arithmetic.triangle, SMOOTH, BOUNDED),
     "normal_cdf": _structure(1, growth=BOUNDED),
     "poisson": _structure(2, 10, STEPPED, TAME),
     "binomial": _structure(3, 10, STEPPED, TAME),

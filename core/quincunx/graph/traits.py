@@ -49,6 +49,7 @@ _FIXED_TRUTH = _FIXED._replace(truth=True)
 _FEW_VALUES = 20
 _UNKNOWN = Trait(Spread.MIXED, jumps=True, light=False)
 _MOST_ROUNDS = 4
+_MOST_REMEMBERED_ARGUMENTS = 3
 
 Lookup = Callable[[Node], Trait]
 
@@ -75,8 +76,31 @@ def _of(node: Node, known: Lookup) -> Trait:
     return _combined(op, node.args, [known(arg) for arg in node.args], node.data)
 
 
+class _Particulars(NamedTuple):
+    """What matters to a trait of an operation's arguments and data, besides the arguments' own traits."""
+
+    positive_power: bool = False
+    mixture: bool = False
+    times_zero: bool = False
+    discrete_call: bool = False
+    has_terms: bool = False
+
+
 def _combined(op: str, nodes: Sequence[Node], args: list[Trait], data: Any = None) -> Trait:
     """The trait of an operation's result, from its entry in the table and the traits of its arguments."""
+    particulars = _Particulars(
+        op == "pow" and (nodes[1].value or -1) > 0,
+        op == "pick" and nodes[0].op == "draw",
+        op == "mul" and 0 in (nodes[0].value, nodes[1].value),
+        op == "call" and data.discrete,
+        op in ("sum_of", "max_of") and bool(nodes[1].args[0].value),
+    )
+    return (_derived if len(args) <= _MOST_REMEMBERED_ARGUMENTS else _derived.__wrapped__)(op, particulars, *args)
+
+
+@lru_cache(maxsize=4096)
+def _derived(op: str, particulars: _Particulars, *args: Trait) -> Trait:
+    """A large model has few distinct combinations, so they are remembered."""
     operation, rarest = OPERATIONS[op], min((a.rarest for a in args), default=1.0)
     result, growth = operation.result, operation.growth
     if result is Result.TRUTH:
@@ -89,18 +113,18 @@ def _combined(op: str, nodes: Sequence[Node], args: list[Trait], data: Any = Non
     polynomial = additive or growth is Growth.POLYNOMIAL
     gaussian = all(a.gaussian for a in values)
     bounded = growth is Growth.BOUNDED or ((polynomial or op == "exp") and all(a.bounded for a in values))
-    tame = polynomial or growth is Growth.TAME or (op == "pow" and (nodes[1].value or -1) > 0)
+    tame = polynomial or growth is Growth.TAME or particulars.positive_power
     tame |= op in ("exp", "expm1") and gaussian
     heavy = [trait.moments for trait in values if trait.moments < 4]
     # Two heavy terms may cancel, as in x - x, and a light factor may be 0 where it matters.
     inherits = (additive or op == "abs") and len(heavy) == 1 and all(a.light for a in values if a.moments == 4)
-    inherits |= op == "pick" and nodes[0].op == "draw" and bool(heavy)  # A mixture.
+    inherits |= particulars.mixture and bool(heavy)
     trait = Trait(
-        _spread(op, nodes, args, values, data),
+        _spread(op, particulars, args, values),
         truth=(selects or op == "mul") and op != "median" and all(a.truth for a in values),
         jumps=result in (Result.STEPPED, Result.WRAPPED) or any(a.jumps for a in args),
         light=bounded or (tame and all(a.light for a in values)),
-        moments=min(heavy) if inherits and all(arg.value != 0 or op != "mul" for arg in nodes) else 4,
+        moments=min(heavy) if inherits and not particulars.times_zero else 4,
         bounded=bounded,
         rarest=rarest,
         gaussian=bounded or (gaussian and (additive or selects)),
@@ -195,14 +219,14 @@ def _rarest(law: Law) -> float:
     return other if other > 0 else 1.0
 
 
-def _spread(op: str, nodes: Sequence[Node], args: list[Trait], values: list[Trait], data: Any) -> Spread:
+def _spread(op: str, particulars: _Particulars, args: Sequence[Trait], values: Sequence[Trait]) -> Spread:
     result = OPERATIONS[op].result
     if op not in BINDERS and not any(trait.spread for trait in args):
         return Spread.FIXED
     if result is Result.STEPPED:
         return Spread.DISCRETE
     if op == "call":
-        return Spread.DISCRETE if data.discrete else Spread.CONTINUOUS
+        return Spread.DISCRETE if particulars.discrete_call else Spread.CONTINUOUS
     if op in ("solve", "unknown"):
         return Spread.CONTINUOUS
     spreads = {trait.spread for trait in values}
@@ -211,7 +235,7 @@ def _spread(op: str, nodes: Sequence[Node], args: list[Trait], values: list[Trai
     if result in (Result.SELECTED, Result.SWITCHED):
         return Spread.CONTINUOUS if spreads == {Spread.CONTINUOUS} else Spread.MIXED
     if op in ("sum_of", "max_of"):
-        return args[0].spread if nodes[1].args[0].value else Spread.MIXED
+        return args[0].spread if particulars.has_terms else Spread.MIXED
     if op == "mul" and spreads & {Spread.DISCRETE, Spread.MIXED}:
         return Spread.MIXED
     if op == "div" and args[0].spread in (Spread.DISCRETE, Spread.MIXED):

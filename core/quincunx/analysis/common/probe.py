@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from quincunx.engine.budget import WorkMeter
-from quincunx.engine.machine.program import Program
+from quincunx.engine.machine.program import ONE_CASE, Program
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node, walk
 from quincunx.graph.rewriting import Rewrite
@@ -34,17 +34,26 @@ class Probe:
 
     A point gives a value to each of the `coordinates`, which must be all that is random behind the roots. If the roots
     come from a rewritten graph, `image` maps the model's own nodes into it, so that an error can name variables.
+    In a plan with parameters, each root has a row for each of the `cases`.
     """
 
     def __init__(
-        self, plan: Plan, roots: Sequence[Node], coordinates: Sequence[Node], image: Callable[[Node], Node] = _SAME
+        self,
+        plan: Plan,
+        roots: Sequence[Node],
+        coordinates: Sequence[Node],
+        image: Callable[[Node], Node] = _SAME,
+        cases: Floats = ONE_CASE,
     ) -> None:
         self._plan, self._roots, self._coordinates, self._image = plan, roots, coordinates, image
         self._program = Program(roots, plan.context.limits, coordinates)
+        self._cases = cases
 
     def __call__(self, points: Floats) -> Floats:
         """From values by coordinate and point, to values by root and point."""
-        return self._program.at(points, WorkMeter(self._plan.context, points.shape[1] / self._plan.design.samples))
+        return self._program.at(
+            points, WorkMeter(self._plan.context, points.shape[1] / self._plan.design.samples), self._cases
+        )
 
     def defined(self, points: Floats, analysis: str) -> Floats:
         """The values at the points. If any is not finite, the run fails with an error that names the `analysis`."""

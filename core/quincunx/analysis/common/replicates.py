@@ -58,5 +58,5 @@ def clipped(found: Finding, low: float, high: float) -> Finding:
     """
     if found.value is not None and found.ci:
         move = min(max(found.value, low), high) - found.value
-        found = replace(found, ci=(found.ci[0] + min(move, 0), found.ci[1] + max(move, 0)))
+        found = found._replace(ci=(found.ci[0] + min(move, 0), found.ci[1] + max(move, 0)))
     return found.mapped(lambda x: min(max(x, low), high), 1.0)

@@ -1,8 +1,8 @@
 """Runs a model for many sets of numbers at once, as sweeps and batches need.
 
-The model is lowered once, with a `parameter` node in place of each number. For a group of *cases*, each parameter
-becomes a column of values along one loop. The machine then computes whatever does not rest on a parameter, such as the
-draws, only once for all of them, and their statistics are estimated together.
+The model is lowered once, with a `parameter` node in place of each number. Each set of their values is a *case*.
+For a group of cases, the machine computes whatever does not rest on a parameter, such as the draws, only once, and
+their statistics are estimated together.
 
 A template handles the ordinary cases alone. It hands back any case that is invalid or undefined, that would get a
 warning, or whose tails may hide a risk. The caller lowers such a case with constants, so its errors and warnings are
@@ -12,6 +12,7 @@ exactly those of a run of its own.
 import math
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,17 +20,13 @@ from typing import Any
 import numpy as np
 
 from quincunx.analysis.common.probe import resting_on
-from quincunx.analysis.drivers.ranking import drivers
-from quincunx.analysis.estimates.requested import RequestedQuestions, RequestedStatistics
+from quincunx.analysis.estimates.requested import RequestedQuestions, RequestedStatistics, drivers_by_case
 from quincunx.distributions.likelihood.observations import Equality, parts_of
-from quincunx.engine.collector import Key, Question, StatisticsCollector
+from quincunx.engine.collector import Answers, StatisticsCollector
 from quincunx.engine.context import Context
 from quincunx.engine.plan import Plan
-from quincunx.engine.statistics.accumulator import Quantity
-from quincunx.graph.long_vectors import map_nodes
-from quincunx.graph.loops import KEEP, Axis, NeedsValues, column, evaluate, indices, reduction
-from quincunx.graph.nodes import Node, bodies, constant, guards, walk
-from quincunx.graph.rewriting import Rewrite
+from quincunx.graph.loops import NeedsValues, evaluate, indices
+from quincunx.graph.nodes import Node, bodies, guards, walk
 from quincunx.language.model import LoweredModel, lower
 from quincunx.language.syntax import Syntax
 from quincunx.numerics.arrays import Flags, Floats
@@ -107,30 +104,21 @@ class Template:
 
     def estimate(self, values: Floats, context: Context) -> list[RequestedStatistics | None]:
         """The outputs and queries of each case of one group. None for a case that must be run on its own."""
-        found: list[RequestedStatistics | None] = [None] * values.shape[1]
+        found: dict[int, RequestedStatistics] = {}
         if places := np.flatnonzero(self.admits(values)).tolist():
-            try:
-                for place, statistics in zip(places, self._run(values[:, places], context), strict=True):
-                    found[place] = statistics
-            except (RequestError, RunError):
-                pass  # The cases that are at fault will say so when they run on their own.
-        return found
+            with suppress(RequestError, RunError):  # A case that is at fault will say so when it runs alone.
+                found = {places[k]: each for k, each in self._run(values[:, places], context).items()}
+        return [found.get(place) for place in range(values.shape[1])]
 
-    def _run(self, values: Floats, context: Context) -> list[RequestedStatistics | None]:
-        cases, own = _Cases(self.parameters, values), self._asked.questions
-        questions: dict[Key, Question] = {}
-        for key, (read, arguments, quantity, trait, probed) in own.items():
-            weights = cases[quantity.weight] if quantity.weight else [None] * cases.count
-            for k, (weight, *nodes) in enumerate(zip(weights, *map(cases.__getitem__, quantity.nodes), strict=True)):
-                in_case = Quantity(tuple(nodes), weight, *quantity[2:])
-                questions[k, key] = Question(read, arguments, in_case, trait, probed)
-        answers = StatisticsCollector(self.plan, questions, "screen").run(context, keep_going=True)
-        found = [self._read({key: answers[k, key] for key in own if (k, key) in answers}) for k in range(cases.count)]
-        return self._with_drivers(found, cases) if self.plan.lowered.outputs else found
+    def _run(self, values: Floats, context: Context) -> dict[int, RequestedStatistics]:
+        answers = StatisticsCollector(self.plan, self._asked.questions).run_cases(values, context)
+        found = {case: statistics for case, own in answers.items() if (statistics := self._read(own))}
+        if not (found and self.plan.lowered.outputs):
+            return found
+        ranked = drivers_by_case(list(found.values()), values[:, list(found)])
+        return {case: replace(each, drivers=own) for (case, each), own in zip(found.items(), ranked, strict=True)}
 
-    def _read(self, answers: Mapping[Key, Any]) -> RequestedStatistics | None:
-        if len(answers) < len(self._asked.questions):
-            return None
+    def _read(self, answers: Answers) -> RequestedStatistics | None:
         try:
             statistics = self._asked.read(answers)
         except RunError:
@@ -139,62 +127,6 @@ class Template:
             if each.has_caveat or (each.fields["min"] == each.fields["max"] and not node.fixed):
                 return None
         return None if any(reply.finding.caveat for reply in statistics.replies.values()) else statistics
-
-    def _with_drivers(
-        self, found: Sequence[RequestedStatistics | None], cases: "_Cases"
-    ) -> list[RequestedStatistics | None]:
-        """All the cases' drivers come from one search."""
-        moments = {
-            cases[node][k]: moments
-            for k, statistics in enumerate(found)
-            for node, moments in (statistics.moments().items() if statistics else ())
-        }
-        kept = next((statistics.kept for statistics in found if statistics), 1.0)
-        ranked = drivers(self._plan_for_drivers, moments, kept)
-        return [
-            each and replace(each, drivers={node: ranked.get(cases[node][k], []) for node in each.descriptions})
-            for k, each in enumerate(found)
-        ]
-
-    @cached_property
-    def _plan_for_drivers(self) -> Plan:
-        """A draw whose parameters differ by case still rises with its uniform, which stands for it as an input."""
-
-        def stand_in(node: Node) -> Node:
-            moves = node.op == "draw" and node in self._moving and all(arg.fixed for arg in node.args[2:])
-            return node.args[1] if moves and node.args[1].op == "uniform" else node
-
-        definitions = {
-            name: replace(
-                each,
-                value=map_nodes(stand_in, each.value),
-                calls=[call._replace(value=map_nodes(stand_in, call.value)) for call in each.calls],
-            )
-            if each.uniforms and each.value is not None
-            else each
-            for name, each in self.plan.lowered.definitions.items()
-        }
-        return replace(self.plan, lowered=replace(self.plan.lowered, definitions=definitions))
-
-
-class _Cases:
-    """Gives, for a node of the template, its node in each case of a group."""
-
-    def __init__(self, parameters: Sequence[Node], values: Floats) -> None:
-        self.count = values.shape[1]
-        self._index = Axis(self.count, looped=True, key="#cases").index
-        self._rewrite = Rewrite({node: column(row, self._index) for node, row in zip(parameters, values, strict=True)})
-        self._places = [constant(k) for k in range(self.count)]
-        self._nodes: dict[Node, list[Node]] = {}
-
-    def __getitem__(self, node: Node) -> list[Node]:
-        if node not in self._nodes:
-            body, index = self._rewrite(node), self._index
-            shared = index not in body.free
-            self._nodes[node] = (
-                [body] * self.count if shared else reduction(KEEP, body, index, index, self.count, self._places)
-            )
-        return self._nodes[node]
 
 
 def _needs_values(lowered: LoweredModel, moving: Collection[Node]) -> bool:

@@ -6,7 +6,6 @@ an input that tells nothing, can only lower the estimate. The interval is widene
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -141,4 +140,4 @@ def _value(sums: Floats, edges: Floats, floor: float) -> Finding:
     changes = (np.diff(means.argmax(axis=1)) != 0) & ~(atomic[1:] & atomic[:-1])
     mass = np.where(atomic, 0, whole[:, -1]) / weights.sum()
     coarse = float(np.ptp(np.diff(means, axis=0), axis=1) * changes @ (mass[1:] + mass[:-1])) * rough / 8
-    return clipped(replace(found, ci=(found.ci[0], found.ci[1] + flattered + coarse)), 0, np.inf)
+    return clipped(found._replace(ci=(found.ci[0], found.ci[1] + flattered + coarse)), 0, np.inf)

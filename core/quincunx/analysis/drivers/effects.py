@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from quincunx.analysis.common.probe import Probe
-from quincunx.analysis.drivers.inputs import Flags, Inputs
+from quincunx.analysis.drivers.inputs import Inputs
 from quincunx.analysis.drivers.pairs import Change, Pairs
 from quincunx.analysis.drivers.tenths import describe
 from quincunx.engine.plan import Plan
-from quincunx.numerics.arrays import Floats, Indices
+from quincunx.numerics.arrays import Flags, Floats, Indices
 from quincunx.schemas.results import Driver
 
 _MOST_PASSES = 128
@@ -51,13 +51,13 @@ def packed(wanted: Flags, behind: Flags) -> list[list[int]]:
 class Effects:
     """`wanted` marks, by output and input, the effects to measure. `means` are the outputs' in the run."""
 
-    def __init__(self, plan: Plan, inputs: Inputs, pairs: Pairs, wanted: Flags, means: Floats) -> None:
+    def __init__(self, plan: Plan, inputs: Inputs, pairs: Pairs, wanted: Flags, means: Floats, cases: Floats) -> None:
         self._inputs, self._pairs, self._wanted, self._means = inputs, pairs, wanted, means
         listed = np.flatnonzero(wanted.any(axis=0)).tolist()
         nodes = {k: node for k in listed if (node := inputs.values[k])}
         self._value_rows = {k: row for row, k in enumerate(nodes)}
-        self._values = Probe(plan, list(nodes.values()), inputs.coordinates)
-        self._plain_values = np.hstack([self._values(pairs.first), self._values(pairs.second)])
+        self._values, self._cases = Probe(plan, list(nodes.values()), inputs.coordinates, cases=cases), cases.shape[1]
+        self._plain_values = self._values(np.hstack([pairs.first, pairs.second]))
         sizes = np.bincount(inputs.ties)
         self._tied = {
             tie: pairs.redraw(inputs.rows(np.flatnonzero(inputs.ties == tie)))
@@ -108,9 +108,13 @@ class Effects:
             has_value = [k in self._value_rows for k in members]
             values = self._values(held) if any(has_value) else values
             outputs = outputs if all(has_value) else pairs.probe(held)
-        return {
-            k: values[[self._value_rows[k]]] if k in self._value_rows else outputs[self._wanted[:, k]] for k in members
-        }
+        return {k: self._own(k, values) if k in self._value_rows else outputs[self._wanted[:, k]] for k in members}
+
+    def _own(self, k: int, values: Floats) -> Floats:
+        """One input's values: a single row, or one for each output that lists it if they differ by case."""
+        by_case = values[self._value_rows[k] * self._cases :][: self._cases]
+        alike = self._cases == 1 or (by_case == by_case[0]).all()
+        return by_case[:1] if alike else by_case[np.flatnonzero(self._wanted[:, k]) % self._cases]
 
     def _described(self, k: int, x: Floats, change: Change) -> Floats:
         outputs, ends = self._wanted[:, k], (self._pairs.before, change.after)

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from quincunx.analysis.common.factors import Factors
 from quincunx.analysis.common.probe import uniforms_behind
 from quincunx.distributions.draws import Draw
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node, walk
-from quincunx.numerics.arrays import Indices
-
-Flags = NDArray[np.bool_]
+from quincunx.numerics.arrays import Flags, Indices
 
 
 @dataclass(frozen=True)
@@ -30,12 +27,12 @@ class Inputs:
     owners: Indices
     """The input to which each coordinate belongs."""
     behind: Flags
-    """By output and input: whether the output depends on the input."""
+    """By output and input: whether the output depends on the input. Each case counts as another output."""
     ties: Indices
     """Inputs that a correlation or a condition makes dependent share a number here."""
 
     @classmethod
-    def of(cls, plan: Plan, factors: Factors, outputs: Sequence[Node]) -> "Inputs":
+    def of(cls, plan: Plan, factors: Factors, outputs: Sequence[Node], cases: int) -> "Inputs":
         masks, used = factors.masks, list(factors.used.values())
         owner_of = {node: k for k, factor in enumerate(used) for node in factor.uniforms}
         for node, uniforms in _set_directly(plan).items():
@@ -43,7 +40,7 @@ class Inputs:
                 owner_of[node] = owners.pop()
         values = [factor.value if factor.value in masks else None for factor in used]
         is_derived = np.array([value is None or masks[value].bit_count() > 1 for value in values])
-        behind = np.array([_flags(masks[node], len(used)) for node in outputs])
+        behind = np.array([_flags(masks[node], len(used)) for node in outputs]).repeat(cases, axis=0)
         owned = np.array(list(owner_of.values()))
         return cls(list(factors.used), values, is_derived, list(owner_of), owned, behind, _ties(plan, owner_of))
 

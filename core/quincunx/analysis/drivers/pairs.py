@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from quincunx.analysis.common.probe import Probe
-from quincunx.analysis.drivers.inputs import Flags
 from quincunx.analysis.drivers.tenths import midranks
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node
-from quincunx.numerics.arrays import Floats, Indices
+from quincunx.numerics.arrays import Flags, Floats, Indices
+from quincunx.numerics.jit import kernel
 from quincunx.numerics.weights import resampled
 
 _RANK_KNOTS = 256
@@ -51,7 +51,11 @@ class Pool(NamedTuple):
             points = rows[:-1].take(resampled(weights, effective), axis=1)
         values = probe(points)
         defined = np.isfinite(values).all(axis=0)
-        return cls(points, values) if defined.all() else cls(points[:, defined], values[:, defined])
+        return (
+            cls(points, values)
+            if defined.all()
+            else cls(points.compress(defined, axis=1), values.compress(defined, axis=1))
+        )
 
 
 def _evenly(size: int, count: int) -> Indices:
@@ -92,20 +96,20 @@ class Pairs:
         measured = pool.values
         if by_rank.any():
             measured = np.where(by_rank[:, None], midranks(self._knots, measured), measured)
-        self._centres = measured.mean(axis=1, keepdims=True)
-        self._spreads = spreads(measured)[:, None]
+        self._centres = measured.mean(axis=1)
+        self._spreads = spreads(measured)
         self._spreads[self._spreads == 0] = np.inf
-        scores = (measured - self._centres) / self._spreads
+        scores, emphasis = _scored(measured, measured, by_rank, self._centres, self._spreads)
         order = scores.sum(axis=0).argsort()  # Sorting spreads the picks evenly over the outputs' range.
-        chosen = order[resampled(_emphasis(scores)[order], count)]
+        chosen = order[resampled(emphasis[order], count)]
         partners = rng.permutation(order[_evenly(size, count)])
         self.first, self.second = pool.points.take(chosen, axis=1), pool.points.take(partners, axis=1)
         self.before = self._outcome(pool.values.take(chosen, axis=1))
         # Drawing everything again gives the variance. As the divisor, it shares its noise with the large effects.
-        self._variances = np.ones((len(by_rank), 1))
+        self._variances = np.ones(len(by_rank))
         everything = self._change(pool.values.take(partners, axis=1))
-        self._variances = everything.effects.sum(axis=1, keepdims=True)
-        self._of_everything = everything._replace(effects=everything.effects / self._variances)
+        self._variances = everything.effects.sum(axis=1)
+        self._of_everything = everything._replace(effects=everything.effects / self._variances[:, None])
 
     def redraw(self, rows: Flags) -> Change:
         """Gives the trials their partners' values of the coordinates marked."""
@@ -135,21 +139,43 @@ class Pairs:
 
     def _outcome(self, values: Floats) -> Outcome:
         ranks = midranks(self._knots, values)
-        scores = (np.where(self._by_rank[:, None], ranks, values) - self._centres) / self._spreads
-        return Outcome(values, ranks, scores, _emphasis(scores))
+        return Outcome(values, ranks, *_scored(values, ranks, self._by_rank, self._centres, self._spreads))
 
     def _change(self, values: Floats) -> Change:
         defined = np.isfinite(values).all(axis=0)
         after = self._outcome(values if defined.all() else np.where(defined, values, self.before.values))
         weights = defined / (self.before.emphasis + after.emphasis)
-        return Change(after, weights, (after.scores - self.before.scores) ** 2 * weights / self._variances)
+        return Change(after, weights, _effects(self.before.scores, after.scores, weights, self._variances))
+
+
+@kernel()
+def _scored(values: Floats, ranks: Floats, by_rank: Flags, centres: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    """The `scores` and the `emphasis` of an `Outcome`."""
+    scores, emphasis = np.empty(values.shape), np.ones(values.shape[1])
+    for row in range(len(values)):
+        measured, out, centre, scale = (
+            ranks[row] if by_rank[row] else values[row],
+            scores[row],
+            centres[row],
+            scales[row],
+        )
+        for j in range(out.size):
+            out[j] = (measured[j] - centre) / scale
+            emphasis[j] += out[j] * out[j] * (1 / len(values))
+    return scores, emphasis
+
+
+@kernel()
+def _effects(before: Floats, after: Floats, weights: Floats, variances: Floats) -> Floats:
+    effects = np.empty(before.shape)
+    for row in range(len(effects)):
+        share = 1 / variances[row]
+        for j in range(weights.size):
+            effects[row, j] = (after[row, j] - before[row, j]) ** 2 * weights[j] * share
+    return effects
 
 
 def spreads(values: Floats) -> Floats:
     """Each row's standard deviation, even where its square would overflow or underflow."""
     ranges = np.ptp(values, axis=1)
     return np.asarray(ranges * (values / np.where(ranges > 0, ranges, 1)[:, None]).std(axis=1))
-
-
-def _emphasis(scores: Floats) -> Floats:
-    return np.asarray(1 + (scores * scores).mean(axis=0))

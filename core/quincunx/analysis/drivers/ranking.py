@@ -1,6 +1,6 @@
 """Lists each output's drivers, within a budget of model evaluations."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -9,11 +9,13 @@ from quincunx.analysis.common.factors import Factors
 from quincunx.analysis.common.probe import Probe
 from quincunx.analysis.drivers import screening
 from quincunx.analysis.drivers.effects import Effects, packed
-from quincunx.analysis.drivers.inputs import Flags, Inputs
+from quincunx.analysis.drivers.inputs import Inputs
 from quincunx.analysis.drivers.pairs import Pairs, Pool, spreads
 from quincunx.engine.budget import operations
+from quincunx.engine.machine.program import ONE_CASE
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node
+from quincunx.numerics.arrays import Flags, Floats
 from quincunx.schemas.results import Driver
 
 MOST_LISTED = 20
@@ -36,34 +38,40 @@ Moments = tuple[float | None, float | None]
 """An output's mean and standard deviation."""
 
 
-def drivers(plan: Plan, moments: Mapping[Node, Moments], kept: float) -> dict[Node, list[Driver]]:
-    """The drivers of some outputs, given their `moments` in the run. Those that come first are served first.
+def drivers(
+    plan: Plan, moments: Mapping[Node, Sequence[Moments]], kept: float, cases: Floats = ONE_CASE
+) -> list[dict[Node, list[Driver]]]:
+    """For each of the `cases`, the drivers of some outputs. Those that come first are served first.
 
-    `kept` is the share of trials that `given` leaves.
+    `moments` has each output's in the run, by case. `kept` is the share of trials that `given` leaves.
     """
-    varied = [node for node, (_, std) in moments.items() if std]
+    count = cases.shape[1]
+    found: list[dict[Node, list[Driver]]] = [{} for _ in range(count)]
+    varied = [node for node, by_case in moments.items() if all(std for _, std in by_case)]
     if not varied or plan.design.samples < _FEWEST_TRIALS:
-        return {}
+        return found
     factors = Factors.of(plan.lowered, varied)
-    links = accumulate(factors.masks[node].bit_count() for node in varied)
-    outputs = [node for node, count in zip(varied, links, strict=True) if count <= _MOST_LINKS] or varied[:1]
+    links = accumulate(factors.masks[node].bit_count() * count for node in varied)
+    outputs = [node for node, reached in zip(varied, links, strict=True) if reached <= _MOST_LINKS] or varied[:1]
     with np.errstate(all="ignore"):
-        found = _Ranking(plan, Inputs.of(plan, factors, outputs), {node: moments[node] for node in outputs}).run(kept)
-    return {outputs[row]: listed for row, listed in found.items()}
+        inputs = Inputs.of(plan, factors, outputs, count)
+        for row, listed in _Ranking(plan, inputs, {node: moments[node] for node in outputs}, cases).run(kept).items():
+            found[row % count][outputs[row // count]] = listed
+    return found
 
 
 class _Ranking:
-    """One search for drivers. Outputs are numbered in the order of `moments`."""
+    """One search for drivers. Outputs are numbered in the order of `moments`, with each case as another output."""
 
-    def __init__(self, plan: Plan, inputs: Inputs, moments: dict[Node, Moments]) -> None:
-        self._plan, self._inputs = plan, inputs
-        self._means, self._stds = np.array(list(moments.values()), float).T
-        outputs, samples = list(moments), plan.design.samples
-        self._probe = Probe(plan, outputs, inputs.coordinates)
+    def __init__(self, plan: Plan, inputs: Inputs, moments: dict[Node, Sequence[Moments]], cases: Floats) -> None:
+        self._plan, self._inputs, self._cases = plan, inputs, cases
+        self._means, self._stds = np.array(list(moments.values()), float).reshape(-1, 2).T
+        outputs, samples, count = list(moments), plan.design.samples, cases.shape[1]
+        self._probe = Probe(plan, outputs, inputs.coordinates, cases=cases)
         self._rng = np.random.default_rng(plan.design.key("#drivers"))
         # Where a tail is known to be this heavy, the variance is mostly its one largest trial.
-        self._by_rank = np.array([plan.lowered.traits[node].moments <= 2 for node in outputs])
-        self._cost = operations(outputs) + _OPERATIONS_PER_OUTPUT * len(outputs)
+        self._by_rank = np.array([plan.lowered.traits[node].moments <= 2 for node in outputs]).repeat(count)
+        self._cost = count * (operations(outputs) + _OPERATIONS_PER_OUTPUT * len(outputs))
         self._evaluations = int(min(max(samples * _SHARE_OF_RUN, _FREE_OPERATIONS / self._cost), 4 * samples))
         self._most_pairs = min(max(samples // _TRIALS_PER_PAIR, _USUAL_PAIRS), _MOST_PAIRS)
         self._most_pairs = min(self._most_pairs, _POOL_FLOATS // (_POOL_PER_PAIR * len(inputs.coordinates)))
@@ -79,7 +87,7 @@ class _Ranking:
         count = max(min(self._evaluations // each, self._most_pairs), _FEWEST_PAIRS)
         pairs = Pairs(pool, self._probe, self._by_rank, count, self._rng)
         means = np.where(np.isfinite(self._means), self._means, pool.values.mean(axis=1))
-        found = Effects(self._plan, inputs, pairs, wanted, means).measured(passes, self._rng)
+        found = Effects(self._plan, inputs, pairs, wanted, means, self._cases).measured(passes, self._rng)
         return {row: sorted(each, key=lambda driver: -driver.importance)[:MOST_LISTED] for row, each in found.items()}
 
     def _pool(self, kept: float) -> Pool:

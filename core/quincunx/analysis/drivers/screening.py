@@ -6,9 +6,9 @@ that it fell in, which is its own effect plus a background that all inputs share
 
 import numpy as np
 
-from quincunx.analysis.drivers.inputs import Flags, Inputs
+from quincunx.analysis.drivers.inputs import Inputs
 from quincunx.analysis.drivers.pairs import Pairs
-from quincunx.numerics.arrays import Floats, Indices
+from quincunx.numerics.arrays import Flags, Floats, Indices
 
 _TAKEN_OUT = 6
 """So many of the largest effects are removed in turn, since each adds noise to the scores of all other inputs."""

@@ -23,14 +23,15 @@ def midranks(knots: Floats, values: Floats) -> Floats:
     ranks, size = np.empty(values.shape), knots.shape[1]
     for row in range(len(values)):
         own, x = knots[row], values[row]
-        below, reached, step = np.zeros(x.size, np.uint64), np.zeros(x.size, np.uint64), size // 2
+        below, step = np.zeros(x.size, np.uint64), size // 2
         while step:  # All the binary searches advance together, so that none waits for its own last step.
             for j in range(x.size):
                 below[j] += np.uint64(step * (own[below[j] + np.uint64(step - 1)] < x[j]))
-                reached[j] += np.uint64(step * (own[reached[j] + np.uint64(step - 1)] <= x[j]))
             step //= 2
+        reached = np.searchsorted(own, own, side="right")
         for j in range(x.size):
-            places = np.int64(below[j] + reached[j]) + (own[below[j]] < x[j]) + (own[reached[j]] <= x[j])
+            first, knot = np.int64(below[j]), own[below[j]]
+            places = first + reached[below[j]] if knot == x[j] else 2 * (first + (knot < x[j]))
             ranks[row, j] = places / (2 * size) - 0.5
     return ranks
 

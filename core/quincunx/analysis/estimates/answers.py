@@ -66,7 +66,7 @@ def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
     for k in range(2 if query.statistic == "corr" and result.finding.ci else 0):
         code, reason = reply(answers, ("spread", key, k), query).finding.caveat or ("", "")
         if code in (UNSEEN_RISK, "too_few_samples", "heavy_tail"):
-            return replace(result, finding=result.finding.without_interval(code, reason))
+            return result._replace(finding=result.finding.without_interval(code, reason))
     return result
 
 

@@ -11,7 +11,6 @@ values. So shards need nothing from each other, and memory is that of two more p
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -69,7 +68,7 @@ class ComposedQuestions(Generic[K]):
         for key, query in self._queries.items():
             assert query.formula
             finding = formulas[query.formula].finding()
-            results[key] = replace(replies.get(query.formula, QueryResult(finding)), finding=finding)
+            results[key] = replies.get(query.formula, QueryResult(finding))._replace(finding=finding)
         return results
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -38,7 +37,7 @@ class Figure(NamedTuple):
         return 2 if not math.isfinite(value) else 0 if math.isfinite(high - low) else 1
 
     def finding(self) -> Finding:
-        return replace(self.estimate.finding(), caveat=self.caveat)
+        return self.estimate.finding()._replace(caveat=self.caveat)
 
 
 def explained(estimate: Uncertain, sources: Sequence[Figure], otherwise: Caveat = _UNSTABLE) -> Figure:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +18,7 @@ from quincunx.numerics.arrays import Floats
 from quincunx.schemas.results import Answer
 
 
-@dataclass(frozen=True)
-class QueryResult:
+class QueryResult(NamedTuple):
     """A query's finding, with the counts that its answer shows."""
 
     finding: Finding
@@ -88,7 +86,7 @@ def reply(answers: Answers, key: Key, query: Query) -> QueryResult:
     if not lack:
         return result
     caveat = lack.code, f"is null because of its condition: {lack.reason}. {advice(query.text)}"
-    return replace(result, finding=Finding(None, caveat=caveat))
+    return result._replace(finding=Finding(None, caveat=caveat))
 
 
 def shortfalls(sample: Sample) -> list[Shortfall | None]:

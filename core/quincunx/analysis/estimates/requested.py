@@ -1,6 +1,6 @@
 """A request's outputs and queries: the questions that they put to the trials, and the statistics that come back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from quincunx.analysis.drivers.ranking import Moments, drivers
@@ -10,12 +10,14 @@ from quincunx.analysis.estimates.summaries import Description, describe
 from quincunx.distributions.draws import ONE
 from quincunx.engine.collector import Answers, Key, Question, StatisticsCollector
 from quincunx.engine.context import Context
+from quincunx.engine.machine.program import ONE_CASE
 from quincunx.engine.plan import Plan
 from quincunx.engine.statistics.intervals import Finding
 from quincunx.engine.statistics.sample import Sample
 from quincunx.graph.arrays import first_axis
 from quincunx.graph.nodes import Node, Value, named_leaves
 from quincunx.language.syntax import LABELS
+from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Notice
 from quincunx.schemas.errors import RunError
 from quincunx.schemas.results import Answer, Driver, Summary, VectorAnswer, VectorSummary
@@ -70,7 +72,7 @@ class RequestedStatistics:
         """The `outputs` of a result."""
         lowered, ranked = self.plan.lowered, self.drivers
         if ranked is None:
-            ranked = drivers(self.plan, self.moments(), self.kept) if with_drivers else {}
+            ranked = drivers_by_case([self])[0] if with_drivers else {}
 
         def nested(value: Value) -> Summary | VectorSummary:
             if isinstance(value, Node):
@@ -105,6 +107,12 @@ class RequestedStatistics:
                 if self.descriptions[node].has_caveat:
                     findings += [(f"The {what} of '{element}'", found) for what, found in self.estimates(node).items()]
         return notices(findings)
+
+
+def drivers_by_case(found: Sequence[RequestedStatistics], cases: Floats = ONE_CASE) -> list[dict[Node, list[Driver]]]:
+    """The drivers of the outputs of one plan, given what was found in each of its cases. One search serves them all."""
+    moments = [each.moments() for each in found]
+    return drivers(found[0].plan, {node: [own[node] for own in moments] for node in moments[0]}, found[0].kept, cases)
 
 
 def estimate_requested(plan: Plan, context: Context) -> RequestedStatistics:

@@ -5,7 +5,6 @@ from the run if it has hits enough, and is otherwise searched for. So chances ne
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -91,8 +90,8 @@ def refined(plan: Plan, name: str, reply: QueryResult, context: Context) -> tupl
     if found is None:
         reason = "rests on the run's own trials alone: the search for a rare event could not reach it. It may be"
         caveat = reply.finding.caveat or ("rare_event_not_reached", f"{reason} impossible.")
-        return replace(reply, finding=replace(reply.finding, caveat=caveat)), plain
-    return replace(reply, finding=found), RareEventReport(method=rarer.method, evaluations=spent)
+        return reply._replace(finding=reply.finding._replace(caveat=caveat)), plain
+    return reply._replace(finding=found), RareEventReport(method=rarer.method, evaluations=spent)
 
 
 def _width(found: Finding | None) -> float:

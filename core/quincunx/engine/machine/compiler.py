@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from quincunx.distributions.scipy.pert import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
-from quincunx.engine.machine.schedule import Schedule
+from quincunx.engine.machine.schedule import Order, Schedule
 from quincunx.engine.sampling.tables import inverse_table, normal_cdf_table, pert_grid
 from quincunx.graph.laws import Law
 from quincunx.graph.loops import IDENTITIES, SORT, column
@@ -28,6 +29,8 @@ _MOST_PERT_TABLES = 128
 
 Slots = dict[Node, int]
 """Where each node's value is: a register's number, or -1 - k for scalar k."""
+Then = Callable[[Node, int], None]
+"""Is given a node and its slot."""
 
 
 class Sort(NamedTuple):
@@ -49,14 +52,14 @@ class Compiler:
         """For each `CALL` instruction, its `Call` or its `Sort`."""
         self.uniforms: list[Node] = []
         """The `uniform` and `indexed` nodes that the sampler must fill."""
-        self.parameters: list[tuple[int, int]] = []
-        """For each parameter that is read, its row and the first of the scalars that take its values."""
+        self.parameters = 0
+        """How many parameters each run must give values for."""
         self.registers = self.varying_depth = 0
         self._limits, self._streams, self._perts = limits, 0, set[Law]()
         self._supplied = {node: row for row, node in enumerate(supplied)}
         self._schedule = Schedule(self._supplied)
         self._free: list[int] = []
-        self._holders: Counter[int] = Counter()
+        self._holders: dict[int, int] = {}
         """How many nodes have their value in each register: a draw shares its first argument's."""
         self._nest: list[tuple[Node, int]] = []
         """The indices of the open loops of a fixed length, from the outermost, and their slots."""
@@ -76,36 +79,50 @@ class Compiler:
                 self._elements.setdefault(self._schedule.inputs(root)[0], []).append(root)
             else:
                 scheduled.append(root)
-        self._scope([*scheduled, *self._elements], {}, 0, self._store)
+        self._each_case([*scheduled, *self._elements])
+
+    def _each_case(self, roots: Sequence[Node]) -> None:
+        """Emit the code for what all cases share, and then a loop over the cases that stores the roots."""
+        at: Slots = {}
+        order = self._schedule.order(roots, at)
+        if any(node.op == "parameter" for node in order):
+            self._scope(self._schedule.shared_by_cases(roots), at, 0)
+            order = self._schedule.order(roots, at)
+        top = len(self.code)
+        for root in roots:
+            if root in at:
+                self._store(root, at[root])
+        self._in_order(order, at, at, 0, self._store)
+        self._emit(m.NEXT_CASE, [], self._zero, top)
 
     def _store(self, node: Node, slot: int) -> None:
-        if node.op == "buffer":
-            for root in self._elements.pop(node, ()):
+        if node in self._elements:
+            for root in self._elements.pop(node):
                 for row in self._rows.pop(root):
                     self._emit(m.STORE, [self._element(root, {node: slot}, {})], None, row)
         for row in self._rows.get(node, ()):
             self._emit(m.STORE, [slot], None, row)
 
-    def _scope(
-        self, roots: Collection[Node], at: Slots, depth: int, then: Callable[[Node, int], None] | None = None
-    ) -> None:
+    def _scope(self, roots: Collection[Node], at: Slots, depth: int, then: Then | None = None) -> None:
         """Emit the code for the roots. `at` has the slots of what is known outside, and gains those computed here.
 
         `then` is called for each node while its value is there. Without it, the roots' registers stay taken.
         """
-        order = self._schedule.order(roots, at)
-        uses = Counter(arg for inputs in order.values() for arg in inputs)
-        uses.update([*at, *(() if then else roots)])
+        self._in_order(self._schedule.order(roots, at), at if then else [*at, *roots], at, depth, then)
+
+    def _in_order(self, order: Order, held: Iterable[Node], at: Slots, depth: int, then: Then | None) -> None:
+        """Emit the code for these nodes. A register is given back after its last use, unless its node is `held`."""
+        uses = Counter(chain(held, *order.values()))
         for node, inputs in order.items():
-            at[node] = self._compile(node, inputs, at, depth)
+            at[node] = slot = self._compile(node, inputs, at, depth)
             if then:
-                then(node, at[node])
+                then(node, slot)
             for arg in inputs:
-                uses[arg] -= 1
-                if not uses[arg]:
+                uses[arg] = left = uses[arg] - 1
+                if not left:
                     self._release(at[arg])
-            if not uses[node]:
-                self._release(at[node])
+            if node not in uses:
+                self._release(slot)
 
     def _register(self) -> int:
         if self._free:
@@ -242,12 +259,8 @@ class Compiler:
             self._release(at[inner])
 
     def _parameter(self, node: Node, inputs: Slots, at: Slots) -> int:
-        count = node.args[0].data.length if node.args else 1
-        self.parameters.append((node.data, len(self.scalars)))
-        first, *_ = (self._scalar() for _ in range(count))
-        if not node.args:
-            return first
-        self._emit(m.ENTRY, [inputs[node.args[0]], first], out := self._scalar())
+        self.parameters = max(self.parameters, node.data + 1)
+        self._emit(m.PARAMETER, [], out := self._scalar(), node.data)
         return out
 
     def _pass(self, node: Node, inputs: Slots, at: Slots) -> int:

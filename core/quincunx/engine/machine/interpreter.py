@@ -3,6 +3,9 @@
 Each trial of a tile is a *lane*, and a *register* holds one value for each lane. A *scalar* is one value for all lanes:
 a constant, a parameter, a loop's index, or something computed from those. A *buffer* is a block of registers.
 
+A program with parameters runs for several *cases*, each a set of their values. For each tile, the code that rests on
+no parameter runs once, and the rest is repeated for each case.
+
 The interpreter is compiled once for all models and never holds the GIL. It hands back to Python for a `CALL`, and
 every few milliseconds so that the job can be stopped, and then goes on from its `state`.
 """
@@ -19,16 +22,17 @@ from quincunx.numerics.jit import kernel
 from quincunx.numerics.pointers import floats, run_loop
 
 UFUNC, LANEWISE, KEEP_UNDEFINED, UNIFORM, TABLE, PERT, COPY, LOAD, STORE = range(9)
-LINEAR, PICK, COLUMN, ENTRY, BUCKET, MEDIAN, IRR, CALL = range(9, 17)
-CLEAR, ACCUMULATE, ELEMENT, RECALL, NEXT = range(17, 22)  # Loops of a fixed length.
-ENTER, STEP, GATHER, TAKE = range(22, 26)  # Loops whose rounds vary from trial to trial, of these kinds:
+LINEAR, PICK, COLUMN, BUCKET, MEDIAN, IRR, CALL, PARAMETER, NEXT_CASE = range(9, 18)
+CLEAR, ACCUMULATE, ELEMENT, RECALL, NEXT = range(18, 23)  # Loops of a fixed length.
+ENTER, STEP, GATHER, TAKE = range(23, 27)  # Loops whose rounds vary from trial to trial, of these kinds:
 VARYING_LOOPS = ("sum_of", "max_of", "solve")
 SUM_OF, MAX_OF, SOLVE = range(3)
 
 # An instruction is a row of: opcode, first and end row in `places`, and three parameters. Its last place is its result.
 OPCODE, FIRST, END, P0, P1, P2 = range(6)
 # The machine's state. Each open `sum_of` or `solve` then adds a row: its two cursors, and the width outside it.
-PC, DONE, WIDTH, DEPTH, SPENT = range(5)
+PC, DONE, WIDTH, DEPTH, SPENT, CASE = range(6)
+STATE_COLUMNS = 6
 FINISHED, PAUSED, CALLING = range(3)
 _OPERATIONS_BETWEEN_CANCEL_CHECKS = 2**24
 
@@ -132,17 +136,22 @@ def _varying_loop(instruction: Indices, a: Floats, b: Floats, out: Floats, memor
 
 
 @kernel()
-def execute(code: Indices, memory: Memory, streams: Streams, trials: Trials, supplied: Floats, results: Floats) -> int:
-    """Runs until it has finished, must pause or must call Python. `supplied` and `results` are by row and trial."""
+def execute(
+    code: Indices, memory: Memory, streams: Streams, trials: Trials, supplied: Floats, cases: Floats, results: Floats
+) -> int:
+    """Runs until it has finished, must pause or must call Python.
+
+    `supplied` is by row and trial, `cases` by parameter and case, and `results` by root, case and trial.
+    """
     places, state, stride = memory.places, memory.state[0], memory.stride
     frame = np.empty(7, np.int64)  # A ufunc loop's arguments: three addresses, three steps and a length.
     frame_address, pause = np.int64(frame.ctypes.data), state[SPENT] + _OPERATIONS_BETWEEN_CANCEL_CHECKS
     while state[SPENT] < pause:
         if state[PC] == len(code):
             state[PC], state[DONE] = 0, state[DONE] + state[WIDTH]
-            if state[DONE] == results.shape[1]:
+            if state[DONE] == results.shape[2]:
                 return FINISHED
-            state[WIDTH] = min(memory.tile, results.shape[1] - state[DONE])
+            state[WIDTH] = min(memory.tile, results.shape[2] - state[DONE])
         pc, done = state[PC], state[DONE]
         op, first, last = code[pc, OPCODE], code[pc, FIRST], code[pc, END] - 1
         p0, p1, p2 = code[pc, P0], code[pc, P1], code[pc, P2]
@@ -172,7 +181,7 @@ def execute(code: Indices, memory: Memory, streams: Streams, trials: Trials, sup
         elif op == LOAD:
             _copy(supplied[p0, done:], out)
         elif op == STORE:
-            _copy(a, results[p0, done : done + state[WIDTH]])
+            _copy(a, results[p0, state[CASE], done : done + state[WIDTH]])
         elif op == CLEAR:  # Sets p0 registers of a buffer to a.
             for k in range(p0):
                 _copy(a, floats(places[last, 0] + k * stride, n))
@@ -203,8 +212,11 @@ def execute(code: Indices, memory: Memory, streams: Streams, trials: Trials, sup
                 listwise.pick(places[first:last], out)
         elif op == COLUMN:
             _gather(p1, p2, 8, 0, a, out)
-        elif op == ENTRY:  # Reads the scalar that lies a places after b.
-            out[0] = floats(places[first + 1, 0] + 8 * int(a[0]), 1)[0]
+        elif op == PARAMETER:
+            out[0] = cases[p0, state[CASE]]
+        elif op == NEXT_CASE:  # Jumps back to p0, until every case is done.
+            state[CASE] = state[CASE] + 1 if state[CASE] + 1 < cases.shape[1] else 0
+            state[PC] = p0 if state[CASE] else pc + 1
         elif op == BUCKET:
             listwise.bucket(places[first:last], out)
         elif op == MEDIAN:

@@ -12,10 +12,11 @@ from quincunx.graph import arithmetic
 from quincunx.numerics.arrays import Floats
 from quincunx.numerics.jit import kernel
 
-READ_SCALARS = ("lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "floor", "ceil", "round", "fresh")
+READ_SCALARS = ("lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
 """These take an argument of size 1 as the same value in every lane."""
-OPERATIONS = (*READ_SCALARS, "if", "poisson", "binomial", "gamma", "defined")
-LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, FLOOR, CEIL, ROUND, FRESH, IF, POISSON, BINOMIAL, GAMMA, DEFINED = range(17)
+OPERATIONS = (*READ_SCALARS, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma")
+LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(11)
+FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(11, 18)
 
 register_jitable(arithmetic.negligible)
 
@@ -59,8 +60,33 @@ _less, _at_most, _equal, _both = map(_binary, (arithmetic.less, arithmetic.at_mo
 _add, _subtract = map(_binary, (arithmetic.add, arithmetic.subtract))
 _quotient, _remainder, _fresh = map(_binary, (arithmetic.quotient, arithmetic.remainder, _another_uniform))
 _floor, _ceil, _nearest = map(_unary, (arithmetic.floor, arithmetic.ceil, arithmetic.nearest))
-_defined = _unary(arithmetic.defined)
+_defined, _triangle = _unary(arithmetic.defined), _binary(arithmetic.triangle)
 _choose = kernel(inlined=True)(arithmetic.choose)
+
+
+@kernel(cache=False)
+def _switch(condition: Floats, a: Floats, b: Floats, out: Floats) -> None:
+    """Each mix of scalars and registers has a loop of its own, so that it compiles to vector instructions."""
+    first, x, y, lanes = condition[0], a[0], b[0], out.size
+    if condition.size < lanes:
+        chosen = a if first != 0 else b
+        if chosen.size < lanes or not np.isfinite(first):
+            out[:] = _choose(first, x, y)
+        else:
+            for j in range(lanes):
+                out[j] = chosen[j]
+    elif a.size < lanes and b.size < lanes:
+        for j in range(lanes):
+            out[j] = _choose(condition[j], x, y)
+    elif a.size < lanes:
+        for j in range(lanes):
+            out[j] = _choose(condition[j], x, b[j])
+    elif b.size < lanes:
+        for j in range(lanes):
+            out[j] = _choose(condition[j], a[j], y)
+    else:
+        for j in range(lanes):
+            out[j] = _choose(condition[j], a[j], b[j])
 
 
 @kernel()
@@ -92,9 +118,10 @@ def apply(op: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
         _defined(a, out)
     elif op == FRESH:
         _fresh(a, b, out)
+    elif op == TRIANGLE:
+        _triangle(a, b, out)
     elif op == IF:
-        for j in range(out.size):
-            out[j] = _choose(a[j], b[j], c[j])
+        _switch(a, b, c, out)
     elif op == POISSON:
         variates.poisson(a, b, out)
     elif op == BINOMIAL:

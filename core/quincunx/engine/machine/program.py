@@ -11,7 +11,7 @@ from quincunx.engine.machine.loops import LONGEST_TILE, WORK_FLOATS
 from quincunx.engine.sampling.design import Block, Design
 from quincunx.engine.sampling.samplers import Streams, new_state
 from quincunx.graph.nodes import Node
-from quincunx.numerics.arrays import Floats
+from quincunx.numerics.arrays import Floats, Indices
 from quincunx.schemas.limits import Limits
 
 _USUAL_TILE = 2048
@@ -21,6 +21,8 @@ _PADDING = 8
 """Keeps registers from falling on the same cache sets."""
 _SORTING_COST = 10
 _NOTHING = np.empty((0, 0, 0))
+ONE_CASE = np.empty((0, 1))
+"""The `cases` of a program without parameters."""
 
 Watch = Callable[[int], None]
 """Takes the operations done since it was last called. To stop the work, it raises."""
@@ -50,24 +52,22 @@ class Program:
         block: Block,
         supplied: Floats = _NOTHING,
         watch: Watch | None = None,
-        parameters: Floats | None = None,
+        cases: Floats = ONE_CASE,
     ) -> Floats:
         """The roots' values by row, replicate and trial. `supplied` is laid out in the same way.
 
-        `parameters` has a row for each parameter, with one value or one for each step of its index.
+        `cases` has the parameters' values, by parameter and case. Each root then has a row for each case in turn.
         """
         compiled, trials = self._compiled, len(block.replicates) * block.trials
-        results = np.empty((self.rows, trials))
+        assert compiled.parameters <= len(cases)
+        cases, results = np.ascontiguousarray(cases), np.empty((self.rows, cases.shape[1], trials))
         scalars, stride = self._scalars.copy(), self._tile + _PADDING
-        for row, first in compiled.parameters:
-            assert parameters is not None
-            scalars[first : first + parameters.shape[1]] = parameters[row]
         space = np.empty((compiled.registers + 1) * stride + 8)
         registers = space[-space.ctypes.data % 64 // 8 :][: space.size - 8].reshape(-1, stride)
         places = np.empty((len(self._offsets), 2), np.int64)
         places[:, 0] = self._offsets + np.where(self._in_register, registers.ctypes.data, scalars.ctypes.data)
         places[:, 1] = self._in_register * 8
-        state = np.zeros((compiled.varying_depth + 1, 5), np.int64)
+        state = np.zeros((compiled.varying_depth + 1, m.STATE_COLUMNS), np.int64)
         state[0, m.WIDTH] = min(self._tile, trials)
         work = np.empty((compiled.varying_depth, WORK_FLOATS))
         owners = np.empty((compiled.varying_depth, stride), np.int64)
@@ -76,8 +76,8 @@ class Program:
         supplied = np.ascontiguousarray(supplied).reshape(len(supplied), trials)
         where, reported = m.Trials(block.replicates[0], block.start, block.trials), 0
         while results.size:
-            status = m.execute(self._instructions, memory, streams, where, supplied, results)
-            pc, _, width, _, spent = state[0].tolist()
+            status = m.execute(self._instructions, memory, streams, where, supplied, cases, results)
+            pc, _, width, _, spent, _ = state[0].tolist()
             if status == m.CALLING:
                 spent += self._call(pc - 1, registers[:, :width], scalars)
                 state[0, m.SPENT] = spent
@@ -86,7 +86,7 @@ class Program:
             reported = spent
             if status == m.FINISHED:
                 break
-        return results.reshape(self.rows, len(block.replicates), block.trials)
+        return results.reshape(self.rows * cases.shape[1], len(block.replicates), block.trials)
 
     def _call(self, pc: int, registers: Floats, scalars: Floats) -> int:
         """Does what the interpreter has handed back, and gives its cost in operations."""
@@ -102,11 +102,16 @@ class Program:
             registers[out] = what.function(*(registers[k] if k >= 0 else scalars[-1 - k :][:1] for k in slots))
         return int(what.cost * registers.shape[1])
 
-    def at(self, supplied: Floats, watch: Watch | None = None, parameters: Floats | None = None) -> Floats:
+    def at(self, supplied: Floats, watch: Watch | None = None, cases: Floats = ONE_CASE) -> Floats:
         """The roots' values by row and trial, for a program whose every uniform is supplied."""
         assert not self.uniforms
         block = Block(range(1), 0, supplied.shape[1])
-        return self.run(_no_streams(), block, supplied[:, None, :], watch, parameters)[:, 0]
+        return self.run(_no_streams(), block, supplied[:, None, :], watch, cases)[:, 0]
+
+
+def case_rows(roots: Sequence[int], cases: int) -> Indices:
+    """Where these roots' values stand in a program's results: a row for each case of each."""
+    return np.add.outer(np.array(roots, np.int64) * cases, np.arange(cases)).ravel()
 
 
 def _tile(compiled: Compiler) -> int:

@@ -12,6 +12,10 @@ from operator import attrgetter
 
 from quincunx.graph.loops import KEEP
 from quincunx.graph.nodes import Node, outside, prerequisites, walk
+from quincunx.graph.operations import ELEMENTWISE
+
+Order = dict[Node, Sequence[Node]]
+"""Nodes in the order in which they are computed, each with its inputs."""
 
 _depth = attrgetter("depth")
 
@@ -40,6 +44,8 @@ class Schedule:
         op = node.op
         if node.value is not None or node in self._supplied:
             return ()
+        if op in ELEMENTWISE:
+            return node.args
         if op == "reduce":
             return self._buffer(node), node.args[3]
         if op == "buffer":
@@ -59,15 +65,24 @@ class Schedule:
         self._wanted[self._buffers[key]].add(k.value)
         return self._buffers[key]
 
-    def order(self, roots: Collection[Node], known: Container[Node]) -> dict[Node, Sequence[Node]]:
-        """The nodes to compute for the roots, in order, each with its inputs."""
+    def shared_by_cases(self, roots: Collection[Node]) -> list[Node]:
+        """What rests on no parameter, and is a root or is read by a node that does."""
+        order, moving = walk(roots, self.inputs), set[Node]()
+        for node in order:
+            if node.op == "parameter" or not moving.isdisjoint(self.inputs(node)):
+                moving.add(node)
+        read = [*roots, *(arg for node in order if node in moving for arg in self.inputs(node))]
+        return [node for node in dict.fromkeys(read) if node not in moving]
+
+    def order(self, roots: Collection[Node], known: Container[Node]) -> Order:
+        """What to compute for the roots, besides what is known."""
         needs: dict[Node, Sequence[Node]] = {}
 
         def children(node: Node) -> Sequence[Node]:
-            if node not in needs:
-                needs[node] = () if node in known else self.inputs(node)
+            if (inputs := needs.get(node)) is None:
+                inputs = needs[node] = () if node in known else self.inputs(node)
             # Going down the deepest input first keeps few values waiting in registers.
-            return needs[node] if len(needs[node]) < 2 else sorted(needs[node], key=_depth, reverse=True)
+            return inputs if len(inputs) < 2 else sorted(inputs, key=_depth, reverse=True)
 
         order = walk(roots, children)
         if self._buffers and (passes := self._passes(order, needs, known)):

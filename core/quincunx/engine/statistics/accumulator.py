@@ -81,6 +81,8 @@ class Accumulator:
     @classmethod
     def stacked(cls, parts: Sequence["Accumulator"]) -> "Accumulator":
         """The accumulator of all the parts' replicates, in order."""
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             parts[0].layout,
             np.concatenate([part.frames for part in parts], axis=2),
@@ -89,6 +91,10 @@ class Accumulator:
             np.concatenate([part.products for part in parts], axis=1),
             [runs for part in parts for runs in part.runs],
         )
+
+    def __len__(self) -> int:
+        """The number of quantities."""
+        return len(self.frames)
 
     def take(self, rows: Indices) -> "Accumulator":
         """The accumulator of only these quantities."""

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -29,14 +29,13 @@ of its extreme trials, and at most so many standard errors. These hold coverage 
 losses."""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """An estimate with its interval, and with what is needed to combine it with others from the same trials."""
 
     value: float | None
     se: float | None = None
     ci: tuple[float, float] | None = None
-    deviations: Floats = field(default_factory=lambda: np.empty(0))
+    deviations: Floats = np.empty(0)
     """How far each replicate pulls the estimate. They sum to 0, and the standard error of their mean is `se`."""
     floor: float = 0.0
     """A half-width that the error may reach without the replicates showing it."""
@@ -49,7 +48,7 @@ class Finding:
 
     def without_interval(self, code: str, reason: str) -> "Finding":
         """The same value, with a warning in place of its interval."""
-        return replace(self, se=None, ci=None, caveat=(code, reason))
+        return self._replace(se=None, ci=None, caveat=(code, reason))
 
     def mapped(self, rising: Callable[[float], float], slope: float) -> "Finding":
         """The finding for a rising function of this quantity, which has that slope at the estimate."""
@@ -138,9 +137,8 @@ class Findings(NamedTuple):
 
     def each(self) -> list[Finding]:
         value, se, low, high = (column.tolist() for column in self[:4])
-        found = list(map(Finding, value, se, zip(low, high, strict=True), self.deviations, self.floor.tolist()))
-        for k in np.flatnonzero(np.abs(self.tail) > 0).tolist():
-            found[k] = replace(found[k], tail=float(self.tail[k]))
+        ci, tail = zip(low, high, strict=True), np.where(np.abs(self.tail) > 0, self.tail, 0.0).tolist()
+        found = list(map(Finding, value, se, ci, self.deviations, self.floor.tolist(), repeat(None), repeat(0.0), tail))
         if self.deviations.shape[1] < 2:
             for k in np.flatnonzero(np.isnan(self.se)).tolist():
                 found[k] = _of_one_trial(value[k])
@@ -228,7 +226,7 @@ def difference(first: Finding, second: Finding) -> Finding:
         return found
     below, above = min(*rooms, 0.0), max(*rooms, 0.0)
     ci = value - math.hypot(value - found.ci[0], below), value + math.hypot(found.ci[1] - value, above)
-    return replace(found, ci=ci, tail=below + above)
+    return found._replace(ci=ci, tail=below + above)
 
 
 def _share(paired: Floats, own: Floats) -> float:

@@ -1,7 +1,5 @@
 """Means, probabilities, variances and correlations, with their intervals. Each function gives one for each quantity."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from quincunx.engine.statistics import intervals
@@ -173,4 +171,4 @@ def _correlation(sample: Sample, k: int) -> Finding:
     found = intervals.from_replicates(r, pulls * len(pulls), 1e-12 + 3 * trait.jumps / float(sample.effective[k]))
     if trait.moments < 3 and not sample.layout.conditional:
         return found.without_interval("heavy_tail", "has no interval: a tail is too heavy for it to settle.")
-    return replace(found, ci=found.ci and (max(found.ci[0], -1.0), min(found.ci[1], 1.0)))
+    return found._replace(ci=found.ci and (max(found.ci[0], -1.0), min(found.ci[1], 1.0)))

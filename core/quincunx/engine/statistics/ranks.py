@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quincunx.engine.statistics.runs import SortedRuns, count_up_to
-from quincunx.numerics.arrays import Floats, Indices
+from quincunx.numerics.arrays import Flags, Floats, Indices
 from quincunx.numerics.jit import kernel
 from quincunx.numerics.pointers import floats
 
@@ -47,6 +47,20 @@ class Ranks:
     def values_at(self, levels: ArrayLike) -> Floats:
         """By quantity and level: the least value with that share of the weight at or below it."""
         return _select_each(self._table, self._each(levels) * self._totals[:, None], self._totals)
+
+    def from_end(self, upper: Flags, places: Floats, trials: Floats) -> Floats:
+        """By quantity and place: the value that is so many trials from the `upper` or the lower end, counted from 1.
+
+        `trials` is how many the quantity's are worth. A place of NaN gives NaN.
+        """
+        if self._table[..., _CUMULATIVE].any():
+            shares = (places - 0.5) / trials[:, None]
+            return self.values_at(np.where(upper[:, None], 1 - shares, shares))
+        known = np.nan_to_num(places).astype(np.int64)
+        outermost = _outermost(self._table, upper, known.max(axis=1))
+        outermost.sort()
+        found = np.take_along_axis(outermost, known - 1, axis=1)
+        return np.where(known > 0, np.where(upper[:, None], -found, found), np.nan)
 
     def quantiles(self, levels: ArrayLike) -> Floats:
         """Interpolated between order statistics exactly as `numpy.quantile` does, unless trials are weighted."""
@@ -93,6 +107,46 @@ def _concatenated(table: Indices, width: int) -> Floats:
             at += run.size
         values[k, 0, at:] = np.inf
     return values
+
+
+@kernel()
+def _beyond_a_bound(table: Indices, upper: bool, depth: int, counts: Indices) -> float:
+    """A bound that at least `depth` values reach. `counts` gets how many of each run pass it, up to the depth.
+
+    Each run offers its share of the depth, and the bound is the innermost of all those values.
+    """
+    share, bound = depth / table[:, _SIZE].sum(), np.inf if upper else -np.inf
+    for r in range(len(table)):
+        values = floats(table[r, _VALUES], table[r, _SIZE])
+        counts[r] = min(int(share * values.size) + 1, values.size)
+        if counts[r]:
+            bound = min(bound, values[values.size - counts[r]]) if upper else max(bound, values[counts[r] - 1])
+    for r in range(len(table)):
+        size = table[r, _SIZE]
+        hint = size - counts[r] if upper else counts[r]
+        before = count_up_to(floats(table[r, _VALUES], size), bound, upper, 0, size, hint)
+        counts[r] = min(size - before if upper else before, depth)
+    return bound
+
+
+@kernel()
+def _outermost(tables: Indices, upper: Flags, depths: Indices) -> Floats:
+    """At least its depth of each quantity's lowest values, or of its highest with their signs turned, in no order."""
+    counts, bounds = np.zeros(tables.shape[:2], np.int64), np.zeros(len(tables))
+    for k in range(len(tables)):
+        if depths[k]:
+            bounds[k] = _beyond_a_bound(tables[k], upper[k], depths[k], counts[k])
+    found = np.empty((len(tables), max(counts.sum(axis=1).max(), depths.max(), 1)))
+    for k in range(len(tables)):
+        at, sign = 0, -1.0 if upper[k] else 1.0
+        for r in range(tables.shape[1]):
+            skipped = tables[k, r, _SIZE] - counts[k, r] if upper[k] else 0
+            values, out = floats(tables[k, r, _VALUES] + 8 * skipped, counts[k, r]), found[k, at:]
+            for j in range(values.size):
+                out[j] = sign * values[j]
+            at += values.size
+        found[k, at:] = sign * bounds[k]
+    return found
 
 
 @kernel(inlined=True)

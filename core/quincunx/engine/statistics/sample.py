@@ -75,12 +75,20 @@ class Sample:
 
     def trait(self, name: str) -> np.ndarray:
         """One field of each quantity's `Trait`."""
-        return np.array([getattr(trait, name) for trait in self.traits])
+        return self._traits[name]
+
+    @cached_property
+    def _traits(self) -> dict[str, np.ndarray]:
+        distinct = {trait: row for row, trait in enumerate(dict.fromkeys(self.traits))}
+        rows = np.array([distinct[trait] for trait in self.traits])
+        return {
+            name: np.array(field)[rows] for name, field in zip(Trait._fields, zip(*distinct, strict=True), strict=True)
+        }
 
     @cached_property
     def fixed(self) -> Flags:
         """Whether each quantity is a constant of the model."""
-        return np.array([trait.spread == Spread.FIXED for trait in self.traits])
+        return self.trait("spread") == Spread.FIXED
 
     @cached_property
     def ranks(self) -> Ranks:
@@ -91,9 +99,9 @@ class Sample:
         reach = np.where(upper, self.high - self.mean, self.mean - self.low)
         if not (suspect := ~self.trait("gaussian") & (reach > _LONG_TAIL_STDS * self.std)).any():
             return None
-        n, side = self.effective[:, None], np.where(upper, 1.0, -1.0)
-        shares = np.where(suspect[:, None] & (_DEEPEST_RUNG * n >= RUNGS), (RUNGS - 0.5) / n, np.nan)
-        values = self.ranks.values_at(np.where(upper[:, None], 1 - shares, shares))
+        deep_enough = _DEEPEST_RUNG * self.effective[:, None] >= RUNGS
+        values = self.ranks.from_end(upper, np.where(suspect[:, None] & deep_enough, RUNGS, np.nan), self.effective)
+        side = np.where(upper, 1.0, -1.0)
         return Ladder(side, (values - self.mean[:, None]) * (side / self.scale)[:, None])
 
     @cached_property

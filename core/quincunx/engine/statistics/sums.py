@@ -38,7 +38,20 @@ def _power_of_two_above(x: float) -> float:
     return math.ldexp(1.0, min(max(math.frexp(x)[1], -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
 
 
-@kernel()
+@kernel(fastmath=_ADD_IN_ANY_ORDER, inlined=True)
+def _totals(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The weighted sum of the values, and the sum of the weights. Without weights, each is 1."""
+    total, weight = 0.0, 0.0
+    if not weights.size:
+        for j in range(values.size):
+            total += values[j]
+        return total, float(values.size)
+    for j in range(values.size):
+        total, weight = total + (values[j] if weights[j] > 0 else 0.0) * weights[j], weight + weights[j]
+    return total, weight
+
+
+@kernel(inlined=True)
 def _update_frame(values: Floats, weights: Floats, frame: Floats) -> None:
     """Update the extremes. The first trials that count also fix the centre and the scale."""
     low, high = _ordered(np.float64(frame[LOW]).view(np.int64)), _ordered(np.float64(frame[HIGH]).view(np.int64))
@@ -53,10 +66,7 @@ def _update_frame(values: Floats, weights: Floats, frame: Floats) -> None:
     frame[LOW], frame[HIGH] = np.int64(_ordered(low)).view(np.float64), np.int64(_ordered(high)).view(np.float64)
     if frame[SCALE] != 0:
         return
-    total, weight = 0.0, 0.0
-    for j in range(values.size):
-        w = weights[j] if weights.size else 1.0
-        total, weight = total + (values[j] if w > 0 else 0.0) * w, weight + w
+    total, weight = _totals(values, weights)
     if weight > 0:
         whole = frame[LOW] == 0 and frame[HIGH] == 1  # A centre of 0 or 1 keeps a count of hits exact.
         frame[CENTRE] = 0.0 if whole and total < weight / 2 else 1.0 if whole else total / weight

@@ -1,7 +1,7 @@
 """What `engine.tails` learnt of one quantity's tails, and how that changes the quantity's estimates."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,8 @@ class Observed(NamedTuple):
     """The effective sample size."""
     total_weight: float
     trait: Trait
+    case: int = 0
+    """In a plan with parameters: the place of their values."""
 
 
 class Risk(NamedTuple):
@@ -87,7 +89,7 @@ class Tails:
             return found
         largest = max(self.risks, key=lambda risk: risk.effect * risk.size)
         caveat = UNSEEN_RISK, f"leaves out a risk that no trial met: {largest.description}. Any interval allows for it."
-        return replace(found, ci=(found.ci[0], high), floor=found.floor + grown, caveat=caveat)
+        return found._replace(ci=(found.ci[0], high), floor=found.floor + grown, caveat=caveat)
 
     def _revised(
         self,
@@ -106,7 +108,7 @@ class Tails:
         widened = _widened(widened, scale, risks)
         if seldom_met and widened.ci and not widened.caveat:
             reason = f"rests on a handful of trials that met a risk: {seldom_met[-1].description}. {_ADVICE}"
-            widened = replace(widened, caveat=(UNSEEN_RISK, reason))
+            widened = widened._replace(caveat=(UNSEEN_RISK, reason))
         if not corrections:
             return widened
         left = tuple(risk for risk in risks if all(each.side != risk.side for each in corrections))
@@ -131,7 +133,7 @@ class Tails:
         shift = scale * sum(each.shift for each in corrections)
         own = found.deviations if found.deviations.size else 0.0
         deviations = own + scale * np.sum([each.deviations for each in corrections], axis=0)
-        return replace(from_replicates(found.value + shift, deviations, found.floor * kept), correction=shift)
+        return from_replicates(found.value + shift, deviations, found.floor * kept)._replace(correction=shift)
 
 
 def rests_on_rare_outcomes(found: Finding) -> bool:
@@ -156,8 +158,7 @@ def _widened(found: Finding, scale: float, risks: tuple[Risk, ...]) -> Finding:
             f"{largest.side * scale * largest.effect:+.2g}, which the interval allows for. {_ADVICE}"
         )
         caveat = (UNSEEN_RISK, reason)
-    return replace(
-        found,
+    return found._replace(
         se=math.hypot(found.se or 0.0, max(below, above) / Z),
         ci=(found.ci[0] - below, found.ci[1] + above),
         floor=found.floor + max(below, above),

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quincunx.distributions.draws import ONE
 from quincunx.engine.correlation.groups import couple
+from quincunx.engine.machine.program import ONE_CASE
 from quincunx.engine.plan import Plan
 from quincunx.engine.tails.points import AtPoints
 from quincunx.engine.tails.steering import Leaning
@@ -35,19 +35,26 @@ class Tail(NamedTuple):
     """The range of the values that the trials showed."""
     unit: float
     """The least mean weighted excess that matters."""
+    case: int = 0
+    """In a plan with parameters: the place of their values."""
 
 
 class Excess:
     """A function from points to the weighted excess in each of some tails, which is 0 where it is undefined."""
 
-    def __init__(self, plan: Plan, tails: Sequence[Tail], leanings: Mapping[Node, Leaning]) -> None:
+    def __init__(
+        self, plan: Plan, tails: Sequence[Tail], leanings: Mapping[Node, Leaning], cases: Floats = ONE_CASE
+    ) -> None:
         self.units = np.array([tail.unit for tail in tails])
         self.spans = np.array([tail.span for tail in tails])
-        roots = list(dict.fromkeys(node for tail in tails for node in (tail.node, tail.weight or ONE)))
-        row = {node: k for k, node in enumerate(roots)}
-        self._rows = np.array([(row[tail.node], row[tail.weight or ONE]) for tail in tails])
+        roots = list(dict.fromkeys(node for tail in tails for node in (tail.node, tail.weight) if node))
+        row: dict[Node | None, int] = {node: k for k, node in enumerate(roots)}
+        used, places = np.unique([tail.case for tail in tails], return_inverse=True)
+        self._rows = (
+            np.array([(row[tail.node], row.get(tail.weight, -1)) for tail in tails]) * len(used) + places[:, None]
+        )
         self._fences = np.array([(tail.side, tail.fence) for tail in tails], float)
-        self.at = AtPoints(plan, roots, leanings)
+        self.at = AtPoints(plan, roots, leanings, cases[:, used])
 
     def __call__(self, scores: Floats) -> Floats:
         """From scores by draw and point, to excesses by tail and point."""
@@ -56,12 +63,14 @@ class Excess:
 
 @kernel()
 def _beyond(values: Floats, rows: Indices, fences: Floats) -> Floats:
-    excesses = np.empty((len(fences), values.shape[1]))
+    """`rows` has each tail's rows in `values`: that of its node, and that of its weight, or a negative one if none."""
+    excesses, ones = np.empty((len(fences), values.shape[1])), np.ones(values.shape[1])
     for k in range(len(fences)):
-        own, weights, side, fence = values[rows[k, 0]], values[rows[k, 1]], fences[k, 0], fences[k, 1]
+        own, weights = values[rows[k, 0]], values[rows[k, 1]] if rows[k, 1] >= 0 else ones
+        side, fence, out = fences[k, 0], fences[k, 1], excesses[k]
         for j in range(len(own)):
             excess = side * (own[j] - fence) * weights[j]
-            excesses[k, j] = min(excess, _LARGEST) if 0 < excess < np.inf else 0.0
+            out[j] = (excess if excess < _LARGEST else _LARGEST) if (excess > 0) & (excess < np.inf) else 0.0
     return excesses
 
 

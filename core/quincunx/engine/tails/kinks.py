@@ -11,14 +11,15 @@ from quincunx.engine.plan import Plan
 from quincunx.graph.loops import indices, total
 from quincunx.graph.nodes import Node, operands, walk
 from quincunx.graph.rewriting import Rewrite
+from quincunx.numerics.arrays import Floats
 
 _PILOT_TRIALS = 32
 _COMMON = 0.01
 """The least share of all the pilot's steps that each side of a kink must have."""
 
 
-def common_kinks(plan: Plan, roots: Sequence[Node]) -> frozenset[Node]:
-    """The `min`, `max` and `abs` nodes in loops, and the extremes over loops, that need no probe."""
+def common_kinks(plan: Plan, roots: Sequence[Node], cases: Floats) -> frozenset[Node]:
+    """The `min`, `max` and `abs` nodes in loops, and the extremes over loops, that need no probe in any case."""
     nodes = walk(roots, operands)
     if not any(node.op == "reduce" for node in nodes):
         return frozenset()
@@ -43,9 +44,11 @@ def common_kinks(plan: Plan, roots: Sequence[Node]) -> frozenset[Node]:
                 share = total("add", share, index) / index.data.length
             if not share.free:
                 shares[node] = share
-    found = plan.head(list(shares.values()), _PILOT_TRIALS).mean(axis=1) if shares else ()
+    found = (
+        plan.head(list(shares.values()), _PILOT_TRIALS, cases).mean(axis=1).reshape(len(shares), -1) if shares else ()
+    )
     extremes = (n for n in nodes if n.op == "reduce" and n.data.op in ("min", "max") and n.args[0] not in uneven)
-    common = (node for node, share in zip(shares, found, strict=True) if _COMMON <= share <= 1 - _COMMON)
+    common = (node for node, share in zip(shares, found, strict=True) if min(share.min(), 1 - share.max()) >= _COMMON)
     return frozenset([*common, *(node for node in extremes if node.data.slots == 1)])
 
 

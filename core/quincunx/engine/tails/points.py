@@ -38,10 +38,10 @@ class AtPoints:
     stands among these once for each step. Nodes of one stream, as the variants of a model have, share their rows.
     """
 
-    def __init__(self, plan: Plan, roots: Sequence[Node], leanings: Mapping[Node, Leaning]) -> None:
-        self._context, nodes = plan.context.part(0, 0), walk(roots, operands)
+    def __init__(self, plan: Plan, roots: Sequence[Node], leanings: Mapping[Node, Leaning], cases: Floats) -> None:
+        self._context, self._cases, nodes = plan.context.part(0, 0), cases, walk(roots, operands)
         steered = {stream(node): node for node in nodes if node in leanings}
-        counts = _usual_counts(plan, [node for node in nodes if node.op == "term"])
+        counts = _usual_counts(plan, [node for node in nodes if node.op == "term"], cases)
         room = max(_MOST_LOOPED_DRAWS // max(sum(node.op in LOOPED for node in steered.values()), 1), 1)
         self.draws: list[Node] = []
         spans: dict[str, range] = {}
@@ -68,7 +68,7 @@ class AtPoints:
             for node in nodes
             if node.op == "table" and node.args[0] in leanings and (exchange := _rarest_last(node.data))
         }
-        self.most_points = max(_HELD_FLOATS // max(len(self.draws), len(roots)), _FEWEST_HELD)
+        self.most_points = max(_HELD_FLOATS // max(len(self.draws), len(roots) * cases.shape[1]), _FEWEST_HELD)
         self._place, self._points = Node("uniform"), Node("uniform")
         """Supplied with each point's place among those that are evaluated together, and with their number."""
         self._table: Floats | None = None
@@ -81,7 +81,7 @@ class AtPoints:
         self._program = Program(roots, plan.context.limits, [*uniforms, self._place, self._points])
 
     def __call__(self, scores: Floats) -> Floats:
-        """The values by root and point, for up to `most_points` points."""
+        """The values by row, as `Program` gives them, and point. It takes up to `most_points` points."""
         cdf, (rows, count) = normal_cdf_table(), scores.shape
         table = np.empty((rows + 2) * count) if self._table is None else self._table[: (rows + 2) * count]
         uniforms = table.reshape(rows + 2, count)
@@ -89,7 +89,7 @@ class AtPoints:
         uniforms[-2], uniforms[-1] = np.arange(count), count
         for span, (ends, offsets) in self._exchanges.items():
             uniforms[span.start : span.stop] += offsets[np.searchsorted(ends, uniforms[span.start : span.stop])]
-        return self._program.at(uniforms[self._supplied_rows], WorkMeter(self._context, 1.0))
+        return self._program.at(uniforms[self._supplied_rows], WorkMeter(self._context, 1.0), self._cases)
 
     @property
     def work(self) -> float:
@@ -138,7 +138,7 @@ def _nest(draw: Node, counts: Mapping[Node, int]) -> list[tuple[Node, int]]:
     return [*_nest(source, counts), (position, size)]
 
 
-def _usual_counts(plan: Plan, terms: Sequence[Node]) -> dict[Node, int]:
+def _usual_counts(plan: Plan, terms: Sequence[Node], cases: Floats) -> dict[Node, int]:
     """For each loop's `term`, a count that few trials pass."""
     found, unknown = dict[Node, float](), list[Node]()
     for term in terms:
@@ -152,8 +152,10 @@ def _usual_counts(plan: Plan, terms: Sequence[Node]) -> dict[Node, int]:
         else:
             unknown.append(term)
     if unknown:
-        pilot = np.nan_to_num(plan.head([term.args[0] for term in unknown], _PILOT_TRIALS), posinf=0)
-        found.update(zip(unknown, np.quantile(pilot, 0.98, axis=1).tolist(), strict=True))
+        pilot = np.nan_to_num(plan.head([term.args[0] for term in unknown], _PILOT_TRIALS, cases), posinf=0)
+        found.update(
+            zip(unknown, np.quantile(pilot, 0.98, axis=1).reshape(len(unknown), -1).max(axis=1).tolist(), strict=True)
+        )
     return {term: max(math.ceil(count), 1) for term, count in found.items()}
 
 

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from quincunx.distributions.draws import ONE
 from quincunx.engine.blocks import replicate_sums
 from quincunx.engine.context import Context
+from quincunx.engine.machine.program import ONE_CASE, case_rows
 from quincunx.engine.plan import PILOT_TRIALS, Plan
 from quincunx.engine.sampling.design import REPLICATES
 from quincunx.engine.statistics.accumulator import Accumulator, Quantity
@@ -27,10 +28,9 @@ from quincunx.graph.nodes import Node, apply
 from quincunx.graph.traits import Trait
 from quincunx.numerics.arrays import Flags, Floats
 
-Mode = Literal["skip", "screen", "probe", "estimate"]
+Mode = Literal["skip", "probe", "estimate"]
 """`probe` widens intervals by the risks that no trial met. `estimate` also corrects the means that rest on rare
-outcomes, met or not. `settings.rare_events` turns the first into the second. `screen` only picks out the quantities
-of which `probe` might have something to say."""
+outcomes, met or not. `settings.rare_events` turns the first into the second."""
 
 _FIRST_SEARCH, _FIRST_LARGE_SEARCH, _MANY_DRAWS = 256, 128, 256
 """The particles of the first search: in a small model, and in one of more than so many draws."""
@@ -63,41 +63,72 @@ class _Examined(NamedTuple):
 
 
 class Probed(NamedTuple):
-    """What is known of a quantity: its trait, and where its trials are summed up."""
+    """What is known of a quantity: its trait, and its place among those whose trials an accumulator sums up."""
 
     trait: Trait
     accumulator: Accumulator
     row: int
 
 
-def probe_tails(plan: Plan, probed: Mapping[Quantity, Probed], context: Context, mode: Mode) -> dict[Quantity, Tails]:
-    """What their tails hide from the trials. Quantities that the graph shows to be safe are left out."""
-    if mode == "skip" or not probed or plan.design.samples < REPLICATES:
-        return {}
-    asked = plan.lowered.request.settings.rare_events
+class _Doubted(NamedTuple):
+    """The quantities, in each case, that the graph does not show to be safe."""
+
+    observed: list[tuple[Quantity, Observed]]
+    stand_ins: list[Observed]
+    """The same, as they are to be evaluated. They differ where a copula must stand in for reordering."""
+    leanings: Mapping[Node, Leaning]
+    reordered: bool
+
+
+def _doubted(plan: Plan, probed: Mapping[Quantity, Probed], cases: Floats) -> _Doubted | None:
+    if not probed or plan.design.samples < REPLICATES:
+        return None
     roots = [quantity.nodes[0] for quantity in probed]
-    switches = Switches(roots, plan.lowered.traits, common_kinks(plan, roots))
-    certain = min(_CERTAIN_HITS[asked] / plan.design.samples, 1)
+    switches = Switches(roots, plan.lowered.traits, common_kinks(plan, roots, cases))
+    certain = min(_CERTAIN_HITS[plan.lowered.request.settings.rare_events] / plan.design.samples, 1)
     # Conditions and reordering change the chances that the graph shows.
     least = {quantity: 1.0 if quantity.weight or plan.coupling.supplied else certain for quantity in probed}
     doubted = {
         quantity: probed[quantity] for quantity in probed if switches.rarity[quantity.nodes[0]] < least[quantity]
     }
-    if not (observed := _observed(doubted)):
-        return {}
-    plan, quantities = replace(plan, context=context), list(observed.values())
-    leanings = switches.leanings((quantity.nodes[0], least[quantity]) for quantity in observed)
+    if not (observed := _observed(doubted, cases.shape[1])):
+        return None
+    quantities = [each for _, each in observed]
+    leanings = switches.leanings((quantity.nodes[0], least[quantity]) for quantity in dict(observed))
     if reordered := not leanings.keys().isdisjoint(plan.coupling.supplied):
         for rewrite in copula_stand_ins(plan):
             quantities = [q._replace(node=rewrite(q.node), weight=q.weight and rewrite(q.weight)) for q in quantities]
         nodes = [each.node for each in quantities]
         leanings = Switches(nodes, plan.lowered.traits).leanings((node, 1.0) for node in nodes)
-    if not leanings:
+    return _Doubted(observed, quantities, leanings, reordered) if leanings else None
+
+
+def suspect_cases(plan: Plan, probed: Mapping[Quantity, Probed], cases: Floats, context: Context) -> Flags:
+    """For each case of a plan with parameters: whether `probe_tails` might have something to say of it.
+
+    A large risk can mask a smaller one, so the search is repeated without the cases that it has found.
+    """
+    plan, suspect = replace(plan, context=context), np.zeros(cases.shape[1], bool)
+    if not (doubted := _doubted(plan, probed, cases)):
+        return suspect
+    few_met = [_without_extremes(each) for each in doubted.stand_ins if _rests_on_fewer(each, _HANDFUL)]
+    for quantities in (doubted.stand_ins, few_met):
+        tails = [tail for each in quantities for tail in _both_tails(plan, each, each.low, each.high)]
+        while tails := [tail for tail in tails if not suspect[tail.case]]:
+            with np.errstate(all="ignore"):
+                excess = Excess(plan, tails, doubted.leanings, cases)
+                if (first := _first_search(excess, np.random.default_rng(plan.design.key("#tails")))) is None:
+                    break
+            suspect[[tails[k].case for k in np.flatnonzero(~(first[0].means / excess.units < _MATERIAL))]] = True
+    return suspect
+
+
+def probe_tails(plan: Plan, probed: Mapping[Quantity, Probed], context: Context, mode: Mode) -> dict[Quantity, Tails]:
+    """What their tails hide from the trials. Quantities that the graph shows to be safe are left out."""
+    plan, asked = replace(plan, context=context), plan.lowered.request.settings.rare_events
+    if mode == "skip" or not (doubted := _doubted(plan, probed, ONE_CASE)):
         return {}
-    if mode == "screen":
-        few_met = {k: _without_extremes(each) for k, each in enumerate(quantities) if _rests_on_fewer(each, _HANDFUL)}
-        suspects = _suspects(plan, dict(enumerate(quantities)), leanings) | _suspects(plan, few_met, leanings)
-        return {quantity: Tails(own) for k, (quantity, own) in enumerate(observed.items()) if k in suspects}
+    observed, quantities, leanings, reordered = doubted
     with np.errstate(all="ignore"):
         risks, corrections = _risks(plan, quantities, leanings), {}
         if (asked or mode == "estimate") and not reordered:
@@ -108,25 +139,28 @@ def probe_tails(plan: Plan, probed: Mapping[Quantity, Probed], context: Context,
     seldom = {few[place]: tuple(own) for place, own in met.items()}
     return {
         quantity: Tails(own, tuple(risks.get(k, ())), tuple(corrections.get(k, ())), seldom.get(k, ()))
-        for k, (quantity, own) in enumerate(observed.items())
+        for k, (quantity, own) in enumerate(observed)
     }
 
 
-def _observed(probed: Mapping[Quantity, Probed]) -> dict[Quantity, Observed]:
-    """What the trials showed of each quantity that has enough of them, and whose range is finite."""
-    observed = {}
+def _observed(probed: Mapping[Quantity, Probed], cases: int) -> list[tuple[Quantity, Observed]]:
+    """What the trials showed of each quantity in each case, if it has enough of them and its range is finite."""
+    observed = []
     for _, group in groupby(probed, lambda quantity: quantity.layout):
         quantities = list(group)
-        traits, accumulators, rows = zip(*map(probed.__getitem__, quantities), strict=True)
+        _, accumulators, rows = zip(*map(probed.__getitem__, quantities), strict=True)
+        owners = [(quantity, probed[quantity].trait, case) for quantity in quantities for case in range(cases)]
         with np.errstate(all="ignore"):
-            sample = Sample(accumulators[0].take(np.array(rows)), traits, independent=False)
+            sample = Sample(accumulators[0].take(case_rows(rows, cases)), [each[1] for each in owners], False)
         figures = np.array([sample.low, sample.high, sample.mean, sample.std, sample.effective, sample.total]).T
-        for quantity, trait, (low, high, mean, std, effective, total) in zip(
-            quantities, traits, figures.tolist(), strict=True
+        for (quantity, trait, case), (low, high, mean, std, effective, total) in zip(
+            owners, figures.tolist(), strict=True
         ):
             if effective >= FEW and high - low < np.inf:
-                node = quantity.nodes[0]
-                observed[quantity] = Observed(node, quantity.weight, low, high, mean, std, effective, total, trait)
+                found = Observed(
+                    quantity.nodes[0], quantity.weight, low, high, mean, std, effective, total, trait, case
+                )
+                observed.append((quantity, found))
     return observed
 
 
@@ -135,7 +169,7 @@ def _both_tails(plan: Plan, quantity: Observed, low: float, high: float) -> list
     span = high - low or max(abs(high) * 1e-9, _NO_RANGE)
     unit = span / quantity.effective * quantity.total_weight / plan.design.samples
     return [
-        Tail(quantity.node, quantity.weight, side, fence, span, max(unit, _NO_RANGE**3))
+        Tail(quantity.node, quantity.weight, side, fence, span, max(unit, _NO_RANGE**3), quantity.case)
         for side, fence in ((-1, low - span / 2), (1, high + span / 2))
     ]
 
@@ -183,20 +217,6 @@ def _examined(
             halves = np.array_split(np.unique(owners[reached & ~sharing]), 2)
             parts = [places[sharing], *(places[np.isin(owners, half)] for half in halves)]
         waiting += [part for part in parts if part.size]
-
-
-def _suspects(plan: Plan, quantities: Mapping[int, Observed], leanings: Mapping[Node, Leaning]) -> set[int]:
-    """The places of those whose tails may matter. A large risk can mask a smaller, so the rest are searched again."""
-    rest = dict(quantities)
-    while rest:
-        tails = [tail for each in rest.values() for tail in _both_tails(plan, each, each.low, each.high)]
-        with np.errstate(all="ignore"):
-            excess = Excess(plan, tails, leanings)
-            if (first := _first_search(excess, np.random.default_rng(plan.design.key("#tails")))) is None:
-                break
-        harmless = (first[0].means / excess.units < _MATERIAL).reshape(-1, 2).all(axis=1)
-        rest = {place: each for (place, each), kept in zip(rest.items(), harmless, strict=True) if kept}
-    return quantities.keys() - rest.keys()
 
 
 def _risks(plan: Plan, quantities: Sequence[Observed], leanings: Mapping[Node, Leaning]) -> dict[int, list[Risk]]:
