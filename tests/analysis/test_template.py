@@ -52,7 +52,7 @@ def numbers(value):
 
 
 def together(asked, values=VALUES):
-    return Template.of(asked, ["k"], CONTEXT).estimate(np.array([values]), CONTEXT)
+    return Template.of(asked, ["k"], CONTEXT).estimate(np.array([values]), CONTEXT, "screen")
 
 
 def assert_same(case, alone):

@@ -10,14 +10,20 @@ from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 
 from quincunx.engine.context import Context
-from quincunx.schemas.base import Record, Request, Result
+from quincunx.schemas.base import Estimate, Record, Request, Result
 from quincunx.schemas.limits import Limits
-from quincunx.schemas.results import Answer, Scenario, Summary, VectorAnswer, VectorSummary
+from quincunx.schemas.results import Answer, Input, Scenario, Summary, VectorAnswer, VectorSummary
 
 Q = TypeVar("Q", bound=Request)
 
-_MACHINE_DEPENDENT: dict[type, set[str]] = {Answer: {"exact", "exact_reason"}, Summary: {"density"}}
-"""Fields that are searched for under a time limit. A slower machine may lack them, so the digest leaves them out."""
+_WRITTEN_WHOLE: dict[type, tuple[str, ...]] = {
+    Answer: ("exact", "exact_reason"),
+    Summary: ("density",),
+    Input: (),
+    Estimate: (),
+}
+"""The parts of a result whose JSON does not depend on the order of the request's keys, each with its fields that are
+searched for under a time limit. A slower machine may lack those, so the digest leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -90,9 +96,11 @@ def _packed(value: Any) -> Any:
 
 
 def _numbers(value: Any) -> Any:
-    """Part of a result as plain data. A result may hold thousands of summaries, so each is written in one call."""
-    if type(value) in _MACHINE_DEPENDENT:
-        return value.model_dump_json(exclude=_MACHINE_DEPENDENT[type(value)])
+    """Part of a result as plain data. A result may hold thousands of summaries, so each stands as one hash."""
+    if (doubtful := _WRITTEN_WHOLE.get(type(value))) is not None:
+        if any(getattr(value, name) is not None for name in doubtful):
+            value = value.model_copy(update=dict.fromkeys(doubtful))
+        return hashlib.sha256(value.model_dump_json().encode()).hexdigest()
     if isinstance(value, Scenario | VectorAnswer | VectorSummary | dict):
         return {name: _numbers(member) for name, member in dict(value).items()}
     if isinstance(value, list) and value and isinstance(value[0], Record):

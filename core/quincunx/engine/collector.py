@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from quincunx.engine.context import Context
 from quincunx.engine.diagnosis import diagnose_nonfinite
 from quincunx.engine.evidence import ConditionedGraph
-from quincunx.engine.machine.program import case_rows
+from quincunx.engine.machine.program import ONE_CASE, case_rows
 from quincunx.engine.plan import Plan
 from quincunx.engine.sampling.design import BLOCK
 from quincunx.engine.statistics.accumulator import Accumulator, Quantity
@@ -110,7 +111,7 @@ class StatisticsCollector:
     def run_cases(self, cases: Floats, context: Context) -> dict[int, Answers]:
         """The answers in each case of a plan with parameters, by the case's place. `cases` is as for a `Program`.
 
-        A case is left out if it meets an undefined value, or if its tails may hide a risk.
+        A case is left out if it meets an undefined value or, with `screen`, if its tails may hide a risk.
         """
         places, found = np.arange(cases.shape[1]), [dict[Key, Any]() for _ in range(cases.shape[1])]
         for groups, step in self._passes(context, cases.shape[1]):
@@ -122,10 +123,12 @@ class StatisticsCollector:
                     places = places[~undefined.spoilt]
             if not places.size:
                 break
-            for key, by_case in self._read(groups, accumulators, {}, step).items():
+            for key, by_case in self._read(groups, accumulators, step, cases[:, places]).items():
                 for place, answer in zip(places.tolist(), by_case, strict=True):
                     found[place][key] = answer
-            places = places[~suspect_cases(self._plan, self._probed(groups, accumulators), cases[:, places], step)]
+            if self._mode == "screen":
+                probed = self._probed(groups, accumulators)
+                places = places[~suspect_cases(self._plan, probed, cases[:, places], step)]
         return {place: found[place] for place in places.tolist()}
 
     def _passes(self, context: Context, cases: int = 1) -> Iterator[tuple[Groups, Context]]:
@@ -175,37 +178,39 @@ class StatisticsCollector:
         }
 
     def _answers(self, groups: Groups, accumulators: Sequence[Accumulator], context: Context) -> Answers:
-        """For a plan without parameters, with what the probe of the tails adds."""
-        found = probe_tails(self._plan, self._probed(groups, accumulators), context, self._mode)
-        tails = {key: each for quantity, each in found.items() for key in self._keys[quantity]}
-        return {key: answer for key, (answer,) in self._read(groups, accumulators, tails, context).items()}
+        return {key: answer for key, (answer,) in self._read(groups, accumulators, context, ONE_CASE).items()}
 
     def _read(
-        self, groups: Groups, accumulators: Sequence[Accumulator], tails: Mapping[Key, Tails], context: Context
+        self, groups: Groups, accumulators: Sequence[Accumulator], context: Context, cases: Floats
     ) -> dict[Key, Sequence[Any]]:
         """Each question's answer in each case."""
-        answers: dict[Key, Sequence[Any]] = {}
+        found = probe_tails(self._plan, self._probed(groups, accumulators), context, self._mode, cases)
+        tails = {(key, case): each for (quantity, case), each in found.items() for key in self._keys[quantity]}
+        count, answers = cases.shape[1], dict[Key, Sequence[Any]]()
         for group, accumulator in zip(groups, accumulators, strict=True):
-            cases, alike = len(accumulator) // len(group), dict[tuple[Reader, int], list[tuple[int, Key]]]()
+            alike: dict[tuple[Reader, int], list[tuple[int, Key]]] = {}
             for row, quantity in enumerate(group):
                 for key in self._keys[quantity]:
                     question = self._questions[key]
                     alike.setdefault((question.read, len(question.arguments)), []).append((row, key))
             for asked in alike.values():
-                for start in range(0, len(asked), size := max(_READ_AT_ONCE // cases, 1)):
+                for start in range(0, len(asked), size := max(_READ_AT_ONCE // count, 1)):
                     rows, keys = zip(*asked[start : start + size], strict=True)
-                    replies = self._read_alike(keys, accumulator.take(case_rows(rows, cases)), tails)
-                    answers |= {key: replies[k * cases : (k + 1) * cases] for k, key in enumerate(keys)}
+                    replies = self._read_alike(keys, accumulator.take(case_rows(rows, count)), tails)
+                    answers |= {key: replies[k * count : (k + 1) * count] for k, key in enumerate(keys)}
                     context.progress(0.0)
         return answers
 
-    def _read_alike(self, keys: Sequence[Key], accumulator: Accumulator, tails: Mapping[Key, Tails]) -> Sequence[Any]:
+    def _read_alike(
+        self, keys: Sequence[Key], accumulator: Accumulator, tails: Mapping[tuple[Key, int], Tails]
+    ) -> Sequence[Any]:
         questions, cases = [self._questions[key] for key in keys], len(accumulator) // len(keys)
         independent = self._plan.design.sampler == "random" and not self._plan.coupling.supplied
         traits = [question.trait for question in questions for _ in range(cases)]
         arguments = np.array([question.arguments for question in questions], float).repeat(cases, axis=0)
+        own = [*map(tails.get, product(keys, range(cases)))] if tails else []
         with np.errstate(all="ignore"):
-            return questions[0].read(Sample(accumulator, traits, independent, [*map(tails.get, keys)]), *arguments.T)
+            return questions[0].read(Sample(accumulator, traits, independent, own), *arguments.T)
 
 
 def _covering(quantities: Sequence[Quantity]) -> Quantity:

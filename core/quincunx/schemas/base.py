@@ -1,6 +1,8 @@
 """What all request and result schemas share. Schema modules import no numerical library, so clients load fast."""
 
+import operator
 import secrets
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -22,7 +24,7 @@ class Record(BaseModel):
 
 def optional(default: Any = None) -> Any:
     """A field that is left out of the JSON where it does not apply."""
-    return Field(default, exclude_if=lambda value: value is None)
+    return Field(default, exclude_if=partial(operator.is_, None))
 
 
 def _whole(value: Any) -> Any:

@@ -113,7 +113,7 @@ class _RowRunner:
     ) -> dict[int, RowResult]:
         return {
             index: RowResult(id=row_id(self._batch, index), queries=found.answers(), warnings=warnings or None)
-            for index, found in zip(rows, template.estimate(values, context), strict=True)
+            for index, found in zip(rows, template.estimate(values, context, "screen"), strict=True)
             if found
         }
 

@@ -4,8 +4,8 @@ The model is lowered once, with a `parameter` node in place of each number. Each
 For a group of cases, the machine computes whatever does not rest on a parameter, such as the draws, only once, and
 their statistics are estimated together.
 
-A template handles the ordinary cases alone. It hands back any case that is invalid or undefined, that would get a
-warning, or whose tails may hide a risk. The caller lowers such a case with constants, so its errors and warnings are
+A template handles the ordinary cases alone. It hands back any case that is invalid or undefined, or that would get
+a warning other than the tail probe's. The caller lowers such a case with constants, so its errors and warnings are
 exactly those of a run of its own.
 """
 
@@ -13,7 +13,6 @@ import math
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +24,8 @@ from quincunx.distributions.likelihood.observations import Equality, parts_of
 from quincunx.engine.collector import Answers, StatisticsCollector
 from quincunx.engine.context import Context
 from quincunx.engine.plan import Plan
+from quincunx.engine.statistics.unseen import UNSEEN_RISK
+from quincunx.engine.tails.probe import Mode
 from quincunx.graph.loops import NeedsValues, evaluate, indices
 from quincunx.graph.nodes import Node, bodies, guards, walk
 from quincunx.language.model import LoweredModel, lower
@@ -102,31 +103,37 @@ class Template:
     def _asked(self) -> RequestedQuestions:
         return RequestedQuestions(self.plan, self.plan.context.part(0, 0))
 
-    def estimate(self, values: Floats, context: Context) -> list[RequestedStatistics | None]:
-        """The outputs and queries of each case of one group. None for a case that must be run on its own."""
+    def estimate(self, values: Floats, context: Context, tails: Mode) -> list[RequestedStatistics | None]:
+        """The outputs and queries of each case of one group. None for a case that must be run on its own.
+
+        With `probe`, the cases share a search of the tails, as a run's outputs do. With `screen`, a case in which that
+        might find anything is handed back, so that its intervals too are those of a run of its own.
+        """
         found: dict[int, RequestedStatistics] = {}
         if places := np.flatnonzero(self.admits(values)).tolist():
             with suppress(RequestError, RunError):  # A case that is at fault will say so when it runs alone.
-                found = {places[k]: each for k, each in self._run(values[:, places], context).items()}
+                found = {places[k]: each for k, each in self._run(values[:, places], context, tails).items()}
         return [found.get(place) for place in range(values.shape[1])]
 
-    def _run(self, values: Floats, context: Context) -> dict[int, RequestedStatistics]:
-        answers = StatisticsCollector(self.plan, self._asked.questions).run_cases(values, context)
+    def _run(self, values: Floats, context: Context, tails: Mode) -> dict[int, RequestedStatistics]:
+        answers = StatisticsCollector(self.plan, self._asked.questions, tails).run_cases(values, context)
         found = {case: statistics for case, own in answers.items() if (statistics := self._read(own))}
         if not (found and self.plan.lowered.outputs):
             return found
         ranked = drivers_by_case(list(found.values()), values[:, list(found)])
-        return {case: replace(each, drivers=own) for (case, each), own in zip(found.items(), ranked, strict=True)}
+        return {case: each._replace(drivers=own) for (case, each), own in zip(found.items(), ranked, strict=True)}
 
     def _read(self, answers: Answers) -> RequestedStatistics | None:
         try:
             statistics = self._asked.read(answers)
         except RunError:
             return None
+        findings = [reply.finding for reply in statistics.replies.values()]
         for node, each in statistics.descriptions.items():
-            if each.has_caveat or (each.fields["min"] == each.fields["max"] and not node.fixed):
+            if each.fields["min"] == each.fields["max"] and not node.fixed:
                 return None
-        return None if any(reply.finding.caveat for reply in statistics.replies.values()) else statistics
+            findings += [each.mean, each.std, *each.percentiles.values()]
+        return None if any(found.caveat and found.caveat[0] != UNSEEN_RISK for found in findings) else statistics
 
 
 def _needs_values(lowered: LoweredModel, moving: Collection[Node]) -> bool:

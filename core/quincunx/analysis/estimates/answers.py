@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
 from typing import Generic, TypeVar
 
 from quincunx.analysis.estimates.composed import ComposedQuestions
@@ -42,6 +41,7 @@ class QueryQuestions(Generic[K]):
         """A composed query may need pilot passes over the trials first. They are run here, in this context."""
         self._queries = queries
         composed = {key: query for key, query in queries.items() if query.statistic == COMPOSED}
+        self._any_composed = bool(composed)
         self._composed = ComposedQuestions(plan, composed, context, tails)
         self.questions: dict[Key, Question] = {
             **{("query", key): question(plan, query) for key, query in queries.items() if key not in composed},
@@ -56,7 +56,7 @@ class QueryQuestions(Generic[K]):
         self.pilots = self._composed.pilots
 
     def read(self, answers: Answers) -> dict[K, QueryResult]:
-        composed = self._composed.read(answers)
+        composed = self._composed.read(answers) if self._any_composed else {}
         return {key: composed.get(key) or _checked_reply(answers, key, query) for key, query in self._queries.items()}
 
 
@@ -72,15 +72,15 @@ def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
 
 def nested_answers(queries: Mapping[str, Query], answers: Mapping[str, Answer]) -> dict[str, Answer | VectorAnswer]:
     """The `queries` of a result, from the answer to each scalar query and to each element of a vector."""
-
-    def nested(value: Value, elements: Iterator[Answer]) -> Answer | VectorAnswer:
-        if isinstance(value, Node):
-            return next(elements)
-        return VectorAnswer(**first_axis(value), elements=[nested(item, elements) for item in value])
-
     found: dict[str, Answer | VectorAnswer] = {}
-    for name, group in groupby(queries, lambda key: queries[key].name):
-        keys = list(group)
-        array = queries[keys[0]].array
-        found[name] = answers[keys[0]] if array is None else nested(array, (answers[key] for key in keys))
+    elements = map(answers.__getitem__, queries)
+    for query in queries.values():
+        if query.name not in found:
+            found[query.name] = next(elements) if query.array is None else _nested(query.array, elements)
     return found
+
+
+def _nested(value: Value, elements: Iterator[Answer]) -> Answer | VectorAnswer:
+    if isinstance(value, Node):
+        return next(elements)
+    return VectorAnswer(**first_axis(value), elements=[_nested(item, elements) for item in value])

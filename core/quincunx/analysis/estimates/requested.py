@@ -1,7 +1,7 @@
 """A request's outputs and queries: the questions that they put to the trials, and the statistics that come back."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from quincunx.analysis.drivers.ranking import Moments, drivers
 from quincunx.analysis.estimates.answers import QueryQuestions, nested_answers
@@ -37,8 +37,7 @@ def notices(findings: Iterable[tuple[str, Finding]]) -> list[Notice]:
     return [Notice(code=code, message=message) for code, messages in by_code.items() for message in messages]
 
 
-@dataclass(frozen=True)
-class RequestedStatistics:
+class RequestedStatistics(NamedTuple):
     """What a run found for a request's outputs and queries."""
 
     plan: Plan
@@ -53,7 +52,7 @@ class RequestedStatistics:
 
     def revised(self, replies: Mapping[str, QueryResult]) -> "RequestedStatistics":
         """A copy with better replies to some queries."""
-        return replace(self, replies={**self.replies, **replies})
+        return self._replace(replies={**self.replies, **replies})
 
     def extremes(self, node: Node) -> tuple[float, float]:
         """The least and the greatest trial of one scalar output."""

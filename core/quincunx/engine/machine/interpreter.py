@@ -47,7 +47,6 @@ class Memory(NamedTuple):
     """Scratch space for each open `sum_of` or `solve`."""
     owners: Indices
     """For each of those, the trial that each lane works for."""
-    sampler: Floats
     spare: int
     """The address of a register for kernels' own use."""
     tile: int
@@ -61,6 +60,8 @@ class Trials(NamedTuple):
     replicate: int
     start: int
     length: int
+    sampler: Floats
+    """What the sampler keeps from one tile to the next."""
 
 
 @kernel(inlined=True)
@@ -86,7 +87,7 @@ def _draw_uniforms(streams: Streams, row: int, trials: Trials, done: int, out: F
     while filled < out.size:
         later, offset = divmod(done + filled, trials.length)
         part = out[filled : filled + trials.length - offset]
-        samplers.fill(streams, row, trials.replicate + later, trials.start + offset, part, memory.spare, memory.sampler)
+        samplers.fill(streams, row, trials.replicate + later, trials.start + offset, part, memory.spare, trials.sampler)
         filled += part.size
 
 

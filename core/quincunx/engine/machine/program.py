@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,14 @@ Watch = Callable[[int], None]
 """Takes the operations done since it was last called. To stop the work, it raises."""
 
 
+class _Space(NamedTuple):
+    """The memory of one run. `memory` has the addresses of the other two."""
+
+    memory: m.Memory
+    registers: Floats
+    scalars: Floats
+
+
 class Program:
     """Computes the nodes `roots` for any block of trials. It never changes, so threads and runs can share it.
 
@@ -40,11 +49,9 @@ class Program:
         self.uniforms = compiled.uniforms
         """Those that the sampler must fill."""
         self._instructions = np.array(compiled.code, np.int64).reshape(-1, 6)
-        self._scalars = np.array(compiled.scalars)
         self._tile = _tile(compiled)
-        slots = np.array(compiled.operands, np.int64)
-        self._in_register = slots >= 0
-        self._offsets = np.where(slots >= 0, slots * (self._tile + _PADDING), -1 - slots) * 8
+        self._idle: list[_Space] = []
+        """The memory of runs that have ended, for later ones to use. Setting it up takes longer than a short run."""
 
     def run(
         self,
@@ -58,35 +65,45 @@ class Program:
 
         `cases` has the parameters' values, by parameter and case. Each root then has a row for each case in turn.
         """
-        compiled, trials = self._compiled, len(block.replicates) * block.trials
-        assert compiled.parameters <= len(cases)
+        assert self._compiled.parameters <= len(cases)
+        trials = len(block.replicates) * block.trials
         cases, results = np.ascontiguousarray(cases), np.empty((self.rows, cases.shape[1], trials))
-        scalars, stride = self._scalars.copy(), self._tile + _PADDING
-        space = np.empty((compiled.registers + 1) * stride + 8)
-        registers = space[-space.ctypes.data % 64 // 8 :][: space.size - 8].reshape(-1, stride)
-        places = np.empty((len(self._offsets), 2), np.int64)
-        places[:, 0] = self._offsets + np.where(self._in_register, registers.ctypes.data, scalars.ctypes.data)
-        places[:, 1] = self._in_register * 8
-        state = np.zeros((compiled.varying_depth + 1, m.STATE_COLUMNS), np.int64)
-        state[0, m.WIDTH] = min(self._tile, trials)
-        work = np.empty((compiled.varying_depth, WORK_FLOATS))
-        owners = np.empty((compiled.varying_depth, stride), np.int64)
-        spare = registers[-1].ctypes.data
-        memory = m.Memory(places, state, work, owners, new_state(streams), spare, self._tile, stride * 8)
         supplied = np.ascontiguousarray(supplied).reshape(len(supplied), trials)
-        where, reported = m.Trials(block.replicates[0], block.start, block.trials), 0
+        try:
+            space = self._idle.pop()
+        except IndexError:
+            space = self._new_space()
+        (state := space.memory.state).fill(0)
+        state[0, m.WIDTH] = min(self._tile, trials)
+        where, reported = m.Trials(block.replicates[0], block.start, block.trials, new_state(streams)), 0
         while results.size:
-            status = m.execute(self._instructions, memory, streams, where, supplied, cases, results)
+            status = m.execute(self._instructions, space.memory, streams, where, supplied, cases, results)
             pc, _, width, _, spent, _ = state[0].tolist()
             if status == m.CALLING:
-                spent += self._call(pc - 1, registers[:, :width], scalars)
+                spent += self._call(pc - 1, space.registers[:, :width], space.scalars)
                 state[0, m.SPENT] = spent
             if watch:
                 watch(spent - reported)
             reported = spent
             if status == m.FINISHED:
                 break
+        self._idle.append(space)
         return results.reshape(self.rows * cases.shape[1], len(block.replicates), block.trials)
+
+    def _new_space(self) -> _Space:
+        compiled, stride = self._compiled, self._tile + _PADDING
+        scalars, floats = np.array(compiled.scalars), np.empty((compiled.registers + 1) * stride + 8)
+        skipped = -floats.ctypes.data % 64 // 8  # Registers start at a cache line.
+        registers = floats[skipped : skipped + floats.size - 8].reshape(-1, stride)
+        slots, first = np.array(compiled.operands, np.int64), registers.ctypes.data
+        places = np.empty((len(slots), 2), np.int64)
+        places[:, 0] = np.where(slots >= 0, first + slots * (stride * 8), scalars.ctypes.data - 8 - slots * 8)
+        places[:, 1] = (slots >= 0) * 8
+        state = np.empty((compiled.varying_depth + 1, m.STATE_COLUMNS), np.int64)
+        work = np.empty((compiled.varying_depth, WORK_FLOATS))
+        owners = np.empty((compiled.varying_depth, stride), np.int64)
+        spare = first + compiled.registers * stride * 8
+        return _Space(m.Memory(places, state, work, owners, spare, self._tile, stride * 8), registers, scalars)
 
     def _call(self, pc: int, registers: Floats, scalars: Floats) -> int:
         """Does what the interpreter has handed back, and gives its cost in operations."""

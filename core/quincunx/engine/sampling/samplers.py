@@ -27,6 +27,7 @@ _RUN = 128
 _HALTON_TABLE = 1024
 PRIMES = np.array([p for p in range(2, _HALTON_TABLE) if all(p % d for d in range(2, int(p**0.5) + 1))])
 _BELOW_ONE = 1 - 2.0**-53
+_NO_STATE = np.empty((0, 0))
 
 
 class Streams(NamedTuple):
@@ -205,7 +206,7 @@ def _halton(base: int, key: uint64, size: int, start: int, out: Floats, state: F
 def new_state(streams: Streams) -> Floats:
     """Room for what `fill` keeps from one call to the next."""
     rows = int(streams.dimensions.max(initial=-1)) + 1 if streams.sampler == HALTON else 0
-    return np.full((min(rows, PRIMES.size), _HALTON_TABLE + 65), -1.0)
+    return np.full((min(rows, PRIMES.size), _HALTON_TABLE + 65), -1.0) if rows else _NO_STATE
 
 
 @kernel()

@@ -4,8 +4,6 @@ Raw power sums lose all precision when the values lie far from 0, and overflow w
 has a *frame*: a centre near its mean and a power of two near its range. The sums are of (value - centre) / scale.
 """
 
-import math
-
 import numpy as np
 
 from quincunx.numerics.arrays import Flags, Floats, Indices
@@ -35,7 +33,8 @@ def _ordered(bits: np.int64) -> np.int64:
 
 @kernel(inlined=True)
 def _power_of_two_above(x: float) -> float:
-    return math.ldexp(1.0, min(max(math.frexp(x)[1], -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
+    exponent = (np.float64(x).view(np.int64) >> 52 & 0x7FF) - 1022 if x else 0
+    return np.int64(min(max(exponent, -_LARGEST_EXPONENT), _LARGEST_EXPONENT) + 1023 << 52).view(np.float64)
 
 
 @kernel(fastmath=_ADD_IN_ANY_ORDER, inlined=True)

@@ -28,9 +28,10 @@ from quincunx.graph.nodes import Node, apply
 from quincunx.graph.traits import Trait
 from quincunx.numerics.arrays import Flags, Floats
 
-Mode = Literal["skip", "probe", "estimate"]
+Mode = Literal["skip", "screen", "probe", "estimate"]
 """`probe` widens intervals by the risks that no trial met. `estimate` also corrects the means that rest on rare
-outcomes, met or not. `settings.rare_events` turns the first into the second."""
+outcomes, met or not. `settings.rare_events` turns the first into the second. `screen` leaves out the cases of which
+`probe` might have something to say."""
 
 _FIRST_SEARCH, _FIRST_LARGE_SEARCH, _MANY_DRAWS = 256, 128, 256
 """The particles of the first search: in a small model, and in one of more than so many draws."""
@@ -123,22 +124,27 @@ def suspect_cases(plan: Plan, probed: Mapping[Quantity, Probed], cases: Floats, 
     return suspect
 
 
-def probe_tails(plan: Plan, probed: Mapping[Quantity, Probed], context: Context, mode: Mode) -> dict[Quantity, Tails]:
-    """What their tails hide from the trials. Quantities that the graph shows to be safe are left out."""
+def probe_tails(
+    plan: Plan, probed: Mapping[Quantity, Probed], context: Context, mode: Mode, cases: Floats = ONE_CASE
+) -> dict[tuple[Quantity, int], Tails]:
+    """By quantity and case, what its tails hide from the trials. Those that the graph shows to be safe are left out.
+
+    A plan with parameters takes no corrections.
+    """
     plan, asked = replace(plan, context=context), plan.lowered.request.settings.rare_events
-    if mode == "skip" or not (doubted := _doubted(plan, probed, ONE_CASE)):
+    if mode in ("skip", "screen") or not (doubted := _doubted(plan, probed, cases)):
         return {}
     observed, quantities, leanings, reordered = doubted
     with np.errstate(all="ignore"):
-        risks, corrections = _risks(plan, quantities, leanings), {}
+        risks, corrections = _risks(plan, quantities, leanings, cases), {}
         if (asked or mode == "estimate") and not reordered:
             rare = {k: q for k, q in enumerate(quantities) if k in risks or _rests_on_fewer(q, _ENOUGH_HITS[asked])}
             corrections = _corrections(plan, rare, leanings) if rare else {}
         few = [k for k, q in enumerate(quantities) if k not in corrections and _rests_on_fewer(q, _HANDFUL)]
-        met = _risks(plan, [_without_extremes(quantities[k]) for k in few], leanings) if few else {}
+        met = _risks(plan, [_without_extremes(quantities[k]) for k in few], leanings, cases) if few else {}
     seldom = {few[place]: tuple(own) for place, own in met.items()}
     return {
-        quantity: Tails(own, tuple(risks.get(k, ())), tuple(corrections.get(k, ())), seldom.get(k, ()))
+        (quantity, own.case): Tails(own, tuple(risks.get(k, ())), tuple(corrections.get(k, ())), seldom.get(k, ()))
         for k, (quantity, own) in enumerate(observed)
     }
 
@@ -188,6 +194,7 @@ def _examined(
     tails: Sequence[Tail],
     leanings: Mapping[Node, Leaning],
     measure: Callable[[Excess, Floats, Found, Generator], Measured],
+    cases: Floats = ONE_CASE,
 ) -> Iterator[_Examined]:
     """Measures each of the tails whose mean excess matters.
 
@@ -198,7 +205,7 @@ def _examined(
     waiting = [np.arange(len(tails))]
     while waiting:
         places, rng = waiting.pop(), np.random.default_rng(plan.design.key("#tails"))
-        excess = Excess(plan, [tails[k] for k in places.tolist()], leanings)
+        excess = Excess(plan, [tails[k] for k in places.tolist()], leanings, cases)
         if (first := _first_search(excess, rng)) is None:
             continue
         found, reached = first
@@ -219,11 +226,13 @@ def _examined(
         waiting += [part for part in parts if part.size]
 
 
-def _risks(plan: Plan, quantities: Sequence[Observed], leanings: Mapping[Node, Leaning]) -> dict[int, list[Risk]]:
+def _risks(
+    plan: Plan, quantities: Sequence[Observed], leanings: Mapping[Node, Leaning], cases: Floats
+) -> dict[int, list[Risk]]:
     """By each quantity's place, the risks beyond all its trials."""
     tails = [tail for each in quantities for tail in _both_tails(plan, each, each.low, each.high)]
     risks, causes = dict[int, list[Risk]](), Causes(plan.lowered)
-    for index, row, excess, (found, margin, _) in _examined(plan, tails, leanings, roughly):
+    for index, row, excess, (found, margin, _) in _examined(plan, tails, leanings, roughly, cases):
         tail, quantity, mean_excess = tails[index], quantities[index // 2], float(found.means[row])
         if not mean_excess:
             continue
