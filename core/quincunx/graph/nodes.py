@@ -154,7 +154,7 @@ _IDENTITIES = {"add": (0.0, 0.0), "sub": (None, 0.0), "mul": (1.0, 1.0), "div": 
 
 
 def constant(value: float) -> Node:
-    return Node("const", value=float(value))
+    return Node("const", (), None, float(value))
 
 
 def node_of(operand: Operand) -> Node:
@@ -163,11 +163,15 @@ def node_of(operand: Operand) -> Node:
 
 def apply(op: str, *operands: Operand, data: Any = None) -> Node:
     """A node for `op`, folded to a constant or to one of its arguments where that is exact."""
+    values = [a.value if isinstance(a, Node) else float(a) for a in operands]
+    foldable = None not in values and op in ELEMENTWISE
+    if foldable and math.isfinite(value := fold(op, values)):  # type: ignore[arg-type]
+        return Node("const", (), None, float(value))
     args = tuple([a if isinstance(a, Node) else constant(a) for a in operands])
     if op in ("lt", "le", "eq"):
         args = (_comparable(args[0]), _comparable(args[1]))
-    values = [arg.value for arg in args]
-    if None not in values and op in ELEMENTWISE:
+        values = [arg.value for arg in args]
+    if foldable:
         return _folded(op, args, values)  # type: ignore[arg-type]
     if op in _IDENTITIES:
         left, right = _IDENTITIES[op]

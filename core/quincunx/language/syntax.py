@@ -1,10 +1,12 @@
 """Reads expression strings and the JSON graph form into one kind of syntax tree."""
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache, cached
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from quincunx.language.commas import JOINED_DIGITS, ambiguous_comma
@@ -59,6 +61,8 @@ OPERATORS = {
     **{"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne", "and": "and", "or": "or", "[": "index"},
 }
 RESERVED = frozenset({"and", "or", "not"})
+_CACHED_CHARACTERS = 100_000
+"""Their trees take about 15 MB at most."""
 _HINTS = {
     "=": " To compare, write '=='.",
     "&": " Write 'and'.",
@@ -174,6 +178,20 @@ def _parser() -> Lark:
 def parse(text: str, where: str, limits: Limits) -> Syntax:
     """The tree of one expression that stands at the pointer `where`."""
     limits.require("max_expression_length", len(text), where, "characters in one expression")
+    return _parsed(text, where).tree
+
+
+class _Parsed(NamedTuple):
+    tree: Syntax
+    characters: int
+
+
+@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda each: each.characters), lock=threading.Lock())
+def _parsed(text: str, where: str) -> _Parsed:
+    """Remembered, because a model's variants share most of their text.
+
+    Calls are told apart by identity, so the same text in another place must get a tree of its own.
+    """
     try:
         tree: Any = _parser().parse(text)
     except _Unreadable as error:
@@ -182,7 +200,7 @@ def parse(text: str, where: str, limits: Limits) -> Syntax:
         raise RequestError.of(_unexpected(error, text, where)) from None
     if JOINED_DIGITS.search(text) and (doubt := ambiguous_comma(text, _parser().lex(text))):
         raise RequestError.of(ErrorDetail(where, *doubt))
-    return Syntax("at", where, (tree,))
+    return _Parsed(Syntax("at", where, (tree,)), len(text) + len(where))
 
 
 def _unexpected(error: UnexpectedInput, text: str, where: str) -> ErrorDetail:
@@ -193,6 +211,7 @@ def _unexpected(error: UnexpectedInput, text: str, where: str) -> ErrorDetail:
     at = error.pos_in_stream or 0
     found = str(error.token) if isinstance(error, UnexpectedToken) else text[at]
     hint = _HINTS["%"] if text[:at].rstrip().endswith("%") else _HINTS.get(found[-1], "")
+    hint = " Write a formula without its leading '='." if found == "=" and not text[:at].strip() else hint
     return ErrorDetail(where, f"Unexpected {found[:30]!r}.{hint}", at + 1)
 
 

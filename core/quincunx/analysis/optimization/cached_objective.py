@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable
-from itertools import islice
+from itertools import chain
 
 import numpy as np
 
 from quincunx.analysis.common.probe import resting_on
 from quincunx.analysis.common.template import Template
 from quincunx.distributions.draws import ONE
+from quincunx.engine.blocks import Blocks, map_batches
 from quincunx.engine.budget import operations
 from quincunx.engine.machine.program import Program
 from quincunx.engine.plan import Plan
@@ -18,14 +19,15 @@ from quincunx.numerics.arrays import Floats
 
 _HELD_FLOATS = 2**24
 _OPERATIONS_WORTH_THREADS = 2**21
-_BLOCKS_IN_A_PIECE = 2
+_TRIALS_IN_A_PIECE = 2**16
 """Longer pieces repay each call better, until they no longer fit in the processor's cache."""
 
 
 def cached_objective(template: Template, plan: Plan, query: Query) -> Callable[[Iterable[float]], float] | None:
-    """`plan` is the template's, at some number of trials. None unless the query is a plain mean that fits in memory.
+    """`plan` is the template's, at some seed and number of trials.
 
-    The function gives NaN at a point where the model must be lowered with constants.
+    None unless the query is a plain mean that fits in memory. The function gives NaN at a point where the model must
+    be lowered with constants.
     """
     if query.statistic not in ("E", "P") or query.condition or plan.lowered.given:
         return None
@@ -38,9 +40,12 @@ def cached_objective(template: Template, plan: Plan, query: Query) -> Callable[[
     program = Program([root], plan.context.limits, held)
     if program.uniforms:  # The draws of a long loop are too many to hold.
         return None
-    rows, pieces = plan.rows(held), []
-    while some := list(islice(rows, _BLOCKS_IN_A_PIECE)):
-        pieces.append(np.hstack(some))
+
+    def hold(_: range, blocks: Blocks) -> list[Floats]:
+        return [values.reshape(len(held), -1) for _, values in blocks]
+
+    batches = plan.design.batches(_TRIALS_IN_A_PIECE)
+    pieces = list(chain(*map_batches(plan, held, hold, batches, _TRIALS_IN_A_PIECE, plan.context.part(0, 0))))
     threads = plan.context.threads if operations([root]) * plan.design.samples > _OPERATIONS_WORTH_THREADS else 1
     shares = [pieces[k::threads] for k in range(min(threads, len(pieces)))]
 

@@ -33,12 +33,14 @@ from quincunx.schemas.errors import RequestError, RunError
 _MOST_FOR_RARE_SEARCH, _RARE_EVALUATIONS = 3, 10**7
 """A search that estimates rare outcomes at each point takes so many constants at most. Each point is counted as so
 many evaluations of the model."""
+_LONG_RUN, _ERRORS_IN_AN_EDGE = 16, 2
 
 
 def check(plan: Plan, plain: float) -> float:
     assert plan.lowered.request.optimize
     count = len(plan.lowered.request.optimize.over)
     wide, near = search.budgets(min(count, MOST_VARIABLES))
+    wide += 2 * near * _is_long(plan)
     setting_up = (wide + near) * (SETTING_UP + LOWERING * plan.lowered.size)
     what = f"operations to set the model up at {wide + near:,} points"
     plan.context.limits.require("max_work", setting_up, "/optimize", what)
@@ -88,11 +90,30 @@ def _searched(problem: Problem, context: Context, tails: Mode = "skip") -> tuple
     plan, (wide, near) = problem.base, search.budgets(len(problem.ranges))
     coarse = _Landscape(problem, rough(plan), wide, context.part(0, 0.6), tails)
     search.explore(explored := search.Tracked(coarse, wide, problem.start), plan.design.key("search"))
-    fine = _Landscape(problem, plan, near, context.part(0.6, 1), tails)
-    search.polish(polished := search.Tracked(fine, near, explored.point), problem.steps, problem.zero)
-    if polished.least == math.inf:
+    landscapes, start, error = [coarse], explored.point, math.inf
+    if _is_long(plan):
+        # The optima of two short runs show how near a short run comes, so the costly search can begin that near.
+        landscapes.append(
+            _Landscape(problem, _reseeded(rough(plan), "second search"), near, context.part(0.6, 0.6), tails)
+        )
+        first, second = (_polished(problem, each, explored.point).point for each in landscapes)
+        # Two that agree exactly may both be on a plateau, where more trials would show a slope.
+        start, error = first, _ERRORS_IN_AN_EDGE * float(np.abs(first - second).max()) or math.inf
+    landscapes.append(fine := _Landscape(problem, plan, near, context.part(0.6, 1), tails))
+    if (polished := _polished(problem, fine, start, error)).least == math.inf:
         _fail_as(*fine.errors[0])
-    return problem.values(polished.point), [coarse, fine]
+    return problem.values(polished.point), landscapes
+
+
+def _is_long(plan: Plan) -> bool:
+    """Whether two more searches of the rough plan cost little beside one of the whole."""
+    return plan.design.samples >= _LONG_RUN * rough(plan).design.samples
+
+
+def _polished(problem: Problem, landscape: _Landscape, start: Floats, error: float = math.inf) -> search.Tracked:
+    tracked = search.Tracked(landscape, search.budgets(len(problem.ranges))[1], start)
+    search.polish(tracked, problem.steps, problem.zero, error)
+    return tracked
 
 
 def _fail_as(place: str, error: RequestError | RunError) -> None:
@@ -120,7 +141,11 @@ def _minding_rare_outcomes(
 
 def _fresh(plan: Plan) -> Plan:
     """The plan on random numbers that no search has seen."""
-    return replace(plan, design=replace(plan.design, seed=plan.design.key("fresh draws")))
+    return _reseeded(plan, "fresh draws")
+
+
+def _reseeded(plan: Plan, purpose: str) -> Plan:
+    return replace(plan, design=replace(plan.design, seed=plan.design.key(purpose)))
 
 
 def analyse(run: PlainRun, context: Context) -> Part:

@@ -118,8 +118,9 @@ class Problem:
         """The objective without lowering the model at each point, where the model allows that."""
         if (template := self.template) is None:
             return None
+        design = replace(template.plan.design, samples=plan.design.samples, seed=plan.design.seed)
         return cached_objective(
-            template, template.plan.sized(plan.design.samples), template.plan.lowered.queries[OBJECTIVE]
+            template, replace(template.plan, design=design), template.plan.lowered.queries[OBJECTIVE]
         )
 
     def values(self, point: Floats) -> dict[str, float]:

@@ -7,7 +7,9 @@ import numpy as np
 from quincunx.numerics.arrays import Floats
 
 _DIRECT_DIMENSIONS = 2
-_EDGE, _TOLERANCE = 0.02, 1e-4
+_TOLERANCE = 1e-4
+_EDGE, _SHORTEST_EDGE = 0.02, 4
+"""The first simplex's edges: at most this share of the cube's side, and at least so many tolerances."""
 
 
 class Tracked:
@@ -47,12 +49,14 @@ def explore(function: Tracked, seed: int) -> None:
         )
 
 
-def polish(function: Tracked, steps: Floats, zero: Floats) -> None:
+def polish(function: Tracked, steps: Floats, zero: Floats, error: float = _EDGE) -> None:
     """Nelder-Mead, and then moves along one axis at a time. `steps` is one unit of each whole number, or else 0.
 
-    The point is found to a share of its distance from `zero`, or of the cube's side if that is less.
+    The point is found to a share of its distance from `zero`, or of the cube's side if that is less. `error` is about
+    how far from it the start may be.
     """
-    _descend(function, np.maximum(steps, _EDGE), zero, function.budget * 3 // 4)
+    edge = min(max(error, _SHORTEST_EDGE * _tolerance(function.point, zero)), _EDGE)
+    _descend(function, np.maximum(steps, edge), zero, function.budget * 3 // 4)
     # A simplex collapses on a face of the cube, although a better point may lie just inside.
     landed = function.point
     for inward in np.diag((landed == 0) * 1.0 - (landed == 1))[landed % 1 == 0]:
@@ -68,6 +72,10 @@ def polish(function: Tracked, steps: Floats, zero: Floats) -> None:
             function(function.point + move)
 
 
+def _tolerance(point: Floats, zero: Floats) -> float:
+    return float(_TOLERANCE * np.abs(point - zero).clip(1e-6, 1).min())
+
+
 def _descend(function: Tracked, edges: Floats, zero: Floats, last_call: int) -> None:
     """Nelder-Mead from the best point. The tolerance follows that point as it moves."""
     from scipy import optimize
@@ -75,7 +83,7 @@ def _descend(function: Tracked, edges: Floats, zero: Floats, last_call: int) -> 
     start, cube = function.point, [(0.0, 1.0)] * len(edges)
     simplex = (start + np.vstack([np.zeros_like(start), np.diag(np.where(start > 0.5, -edges, edges))])).clip(0, 1)
     while (left := last_call - function.calls) > 0:
-        tolerance = _TOLERANCE * np.abs(function.point - zero).clip(1e-6, 1).min()
+        tolerance = _tolerance(function.point, zero)
         if np.ptp(simplex, axis=0).max() <= 2 * tolerance:
             return
         options = {"initial_simplex": simplex, "maxfev": left, "xatol": tolerance, "fatol": np.inf}

@@ -241,7 +241,7 @@ def _risks(
         chance = float(found.weights @ (found.excesses[row] > 0))
         typical = tail.fence + tail.side * mean_excess / chance
         description = (
-            f"rare values of {causes(excess, found.scores, shares)} take it to about {typical:.2g}, "
+            f"rare values of {causes(excess, found.scores, shares)} take a trial to about {typical:.2g}, "
             f"with a chance of roughly {min(chance / mean_weight, 1):.1g}"
         )
         effect, size = mean_excess / mean_weight, abs(tail.fence - quantity.mean) + float(found.excesses[row] @ shares)

@@ -17,10 +17,15 @@ _OTHER_NAMES = {
     **{"discrete": "categorical", "choice": "categorical", "negative_binomial": "nbinom", "rand": "uniform"},
 }
 """What people call things, where no near spelling would lead to them."""
+_UNLIKE_EXCEL = {
+    "ROUND": " Unlike Excel's ROUND, it takes halves to the even neighbour.",
+    "NPV": " Unlike Excel's NPV, it does not discount the first flow: write npv(rate, [0, a, b]).",
+}
 
 
 def function_hint(name: str, own: Iterable[str]) -> str:
     """`own` are the model's functions."""
     if name in STATISTICS:
         return " It is a statistic of the whole run, which only a query can use."
-    return suggestion(_OTHER_NAMES.get(name.lower(), name), [*own, *FORMS, *FUNCTIONS, *FAMILIES])
+    near = suggestion(_OTHER_NAMES.get(name.lower(), name), [*own, *FORMS, *FUNCTIONS, *FAMILIES])
+    return near + _UNLIKE_EXCEL.get(name.upper(), "")
