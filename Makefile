@@ -51,7 +51,7 @@ benchmark: $(BIN)/python
 # PyMC needs an older numba than Quincunx does.
 benchmark-calibration: .venv/.dev
 	test -d .venv-calibration || $(BIN)/python -m venv .venv-calibration
-	.venv-calibration/bin/pip install --quiet --requirement benchmarks/requirements-calibration.txt
+	.venv-calibration/bin/pip install --quiet --requirement benchmarks/calibration/requirements.txt
 	$(BIN)/python -m benchmarks.calibration $(ARGS)
 
 # Keeps the present pins where it can. ARGS=--upgrade moves them all.

@@ -44,7 +44,7 @@ def with_quincunx(model: dict[str, Any], through: Interfaces) -> tuple[float, fl
 
 
 def with_peers(name: str, model: dict[str, Any]) -> list[list[float]]:
-    command = [PEERS_PYTHON, "-P", Path(__file__).with_name("calibration_peers.py")]
+    command = [PEERS_PYTHON, "-P", Path(__file__).with_name("peers.py")]
     problem = json.dumps([name, model["tables"]["t"]["columns"]])
     return json.loads(subprocess.run(command, input=problem, text=True, check=True, stdout=subprocess.PIPE).stdout)
 
