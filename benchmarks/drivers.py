@@ -3,7 +3,7 @@
 python -m benchmarks.drivers
 """
 
-from benchmarks.timing import processor_ms
+from benchmarks.timing import processor_ms, table
 
 from quincunx.analysis.estimates import requested
 from quincunx.analysis.simulation.job import SIMULATION
@@ -38,8 +38,10 @@ def milliseconds(variables: dict, samples: int, fields: dict) -> tuple[float, fl
     return processor_ms(job, requested, "drivers")
 
 
+def row(name: str) -> list[str]:
+    whole, own = min(milliseconds(*JOBS[name]) for _ in range(3))
+    return [name, f"{JOBS[name][1]:,}", f"{whole:,.1f}", f"{own:,.1f}"]
+
+
 if __name__ == "__main__":
-    print("| Job | Trials | Whole job, ms | Drivers, ms |\n|---|---|---|---|")
-    for name, job in JOBS.items():
-        whole, own = min(milliseconds(*job) for _ in range(3))
-        print(f"| {name} | {job[1]:,} | {whole:,.1f} | {own:,.1f} |")
+    table("What drivers cost", ["Job", "Trials", "Whole job, ms", "Drivers, ms"], map(row, JOBS))

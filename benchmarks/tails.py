@@ -6,7 +6,7 @@ python -m benchmarks.tails [costs | coverage]
 import statistics
 import sys
 
-from benchmarks.timing import processor_ms
+from benchmarks.timing import processor_ms, table
 from tests.analysis.analysing import analyse
 from tests.analysis.test_unseen_risks import BARRIERS, NOISE, RISKS
 
@@ -35,21 +35,24 @@ def milliseconds(variables: dict, seed: int) -> tuple[float, float]:
 
 
 def costs() -> None:
-    print("| Job | Whole job, ms | Probe, ms |\n|---|---|---|")
-    for name, variables in JOBS.items():
-        whole, own = map(statistics.median, zip(*(milliseconds(variables, seed) for seed in range(5)), strict=True))
-        print(f"| {name} | {whole:,.1f} | {own:,.2f} |")
+    def row(name: str) -> list[str]:
+        whole, own = map(statistics.median, zip(*(milliseconds(JOBS[name], seed) for seed in range(5)), strict=True))
+        return [name, f"{whole:,.1f}", f"{own:,.2f}"]
+
+    table("What the probe costs", ["Job", "Whole job, ms", "Probe, ms"], map(row, JOBS))
 
 
 def coverage() -> None:
-    print(f"| Risk | Share of {SEEDS} seeds that cover | That warn |\n|---|---|---|")
-    for name, (risk, effect) in RISKS.items():
+    def row(name: str) -> list[str]:
+        risk, effect = RISKS[name]
         variables, asked = {"y": f"{NOISE} + {risk}"}, {"outputs": [], "queries": {"q": "E(y)"}}
         results = [analyse(variables, settings={"seed": seed}, **asked) for seed in range(SEEDS)]
         covered = sum(bool((ci := each.queries["q"].ci) and ci[0] <= 1 + effect <= ci[1]) for each in results)
-        print(f"| {name} | {covered / SEEDS:.3f} | {sum(bool(each.warnings) for each in results) / SEEDS:.3f} |")
+        return [name, f"{covered / SEEDS:.3f}", f"{sum(bool(each.warnings) for each in results) / SEEDS:.3f}"]
+
+    table("How often the intervals cover", ["Risk", f"Share of {SEEDS} seeds that cover", "That warn"], map(row, RISKS))
 
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or ["costs", "coverage"]:
-        {"costs": costs, "coverage": coverage}[table]()
+    for name in sys.argv[1:] or ["costs", "coverage"]:
+        {"costs": costs, "coverage": coverage}[name]()
