@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 from unittest import mock
 
@@ -44,6 +45,14 @@ def processor_ms(work: Callable[[], Any], module: Any, name: str) -> tuple[float
         start = time.process_time()
         work()
         return 1000 * (time.process_time() - start), 1000 * sum(spent)
+
+
+@cache
+def warmed(*command: Any) -> Callable[[], Any]:
+    """A call that runs a program. It has run once already, which leaves its bytecode cached."""
+    call = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
+    call()
+    return call
 
 
 def sized(request: dict[str, Any], samples: int, **settings: Any) -> dict[str, Any]:
@@ -94,7 +103,7 @@ class Interfaces:
         path = self.server.settings["data_dir"] / "request.json"
         path.write_text(json.dumps(request))
         command = [QUINCUNX, {"simulation": "run", "fit": "fit"}[kind], path, "--json", "--url", self.server.url]
-        return lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return warmed(*command)
 
 
 def ms(value: float | None) -> str:

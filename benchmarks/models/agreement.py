@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from benchmarks.models.case import RNG, Case
+from benchmarks.models.twins import Values, counted
 
 TOLERANCE = 5
 """In standard errors."""
@@ -17,8 +18,17 @@ def _flat(named: dict[str, Any]) -> list[tuple[str, Any]]:
     return [(name, element) for name, entry in named.items() for element in entry.get("elements") or [entry]]
 
 
-def disagreements(case: Case, result: dict[str, Any], values: np.ndarray) -> Iterator[str]:
+def _unweighted(values: Values, weights: np.ndarray | None) -> np.ndarray:
+    """Weighted trials are resampled, to few enough that they are nearly independent."""
+    if weights is None:
+        return np.array(values)
+    shares = weights / weights.sum()
+    return np.array(values)[:, RNG.choice(shares.size, int(0.5 / np.sum(shares**2)), p=shares)]
+
+
+def disagreements(case: Case, result: dict[str, Any], twin_values: Values) -> Iterator[str]:
     """Names each mean, percentile and query of a result that a twin's trials contradict."""
+    values = _unweighted(*counted(case, twin_values))
     trials = values.shape[1]
     outputs = _flat(result["outputs"])
 

@@ -5,9 +5,12 @@ data, so that no cache helps.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numba import njit
+from numba.extending import register_jitable
 
 RNG = np.random.default_rng()
 """Makes up the models' data."""
@@ -33,13 +36,25 @@ class Case(NamedTuple):
     """The elements that one trial has in the widest array of `arrays`. Wide models run in smaller chunks."""
     workbook: bytes | None = None
     """A file whose import supplies the request's model."""
+    given: Literal["condition", "weight"] | None = None
+    """For a request with `given`, the twins return one more value: whether the trial counts, or how much."""
+    objects: Callable[[Callable[..., Any]], Any] | None = None
+    """The model for a library whose distributions are objects. Takes a maker of scipy families."""
 
 
 Model = Callable[[float], Case]
 
 
-def ask(variables: dict[str, Any], outputs: list[str], queries: dict[str, str] | None = None, **model: Any) -> Any:
-    return {"model": {"variables": variables, **model}, "outputs": outputs, "queries": queries or {}}
+@cache
+def shared(function: Callable[..., Any]) -> tuple[Any, Any]:
+    """A function of draws and operators alone reads the same for arrays and for one trial, so it serves as both."""
+    return function, njit(function)
+
+
+def ask(variables: Any, outputs: Any = None, queries: Any = None, sampler: str = "sobol", **model: Any) -> Any:
+    """A request."""
+    request = {"model": {"variables": variables, **model}, "queries": queries or {}, "settings": {"sampler": sampler}}
+    return request | ({"outputs": outputs} if outputs else {})
 
 
 def columns(key: str | None = None, **values: Any) -> dict[str, Any]:
@@ -59,6 +74,7 @@ def three_points(rows: int) -> list[np.ndarray]:
     return [(low * factor).round(2) for factor in (1, RNG.uniform(1.05, 1.5, rows), RNG.uniform(1.6, 3, rows))]
 
 
+@register_jitable
 def pert_shape(low: Any, mode: Any, high: Any) -> Any:
     """A PERT is a stretched beta distribution. This is its first shape, and the second is 6 less this."""
     return 1 + 4 * (mode - low) / (high - low)

@@ -1,18 +1,19 @@
 """Each model through HTTP, beside its hand-written twins in NumPy, numba and JAX."""
 
+import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 from benchmarks.models.agreement import disagreements
 from benchmarks.models.case import Case, Model
 from benchmarks.models.large import LARGE_MODELS
-from benchmarks.models.twins import TWINS, Twin, answer
+from benchmarks.models.small import SMALL_MODELS
+from benchmarks.models.twins import TWINS, answering
 from benchmarks.timing import Interfaces, ms, seconds, sized, table, times
 
 CHECK_TRIALS = 2048
-LONGEST_PEER, SHORTENED_PEER = 4, 1
-"""A twin that would take more seconds than the first is timed on the trials that it does in about the second."""
+SHORTENED_SECONDS = 1
+"""A twin that would take too long is timed on as many trials as it can do in about this time."""
 
 
 def _request(through: Interfaces, case: Case, trials: int) -> dict[str, Any]:
@@ -33,27 +34,32 @@ def _check(through: Interfaces, name: str, case: Case) -> dict[str, float]:
     return pace
 
 
-def _twin_seconds(model: Model, twin: Twin, trials: int) -> float:
-    def attempt(k: float) -> Callable[[], None]:
-        case = model(k)
-        run = twin(case, trials)
-        return lambda: answer(case, run())
+def _longest_seconds(trials: int) -> float:
+    """How long a twin may take before it is timed on fewer trials."""
+    return 4 if trials >= 2**20 else 2
 
-    return seconds(attempt, patience=0.3)
+
+def _twin_seconds(model: Model, peer: str, trials: int, pace: float) -> tuple[float, bool]:
+    """The time for these trials, and whether it was scaled from fewer. `pace` is the check's seconds a trial."""
+
+    def timed(count: int) -> float:
+        return seconds(lambda k: answering(TWINS[peer], model(k), count), patience=0.3)
+
+    if pace * trials > _longest_seconds(trials):
+        fewer = 2 ** int(math.log2(SHORTENED_SECONDS / pace))
+        scaled = trials * (timed(fewer) / fewer if fewer > CHECK_TRIALS else pace)
+        if scaled > _longest_seconds(trials):  # It may not be: a quick twin's check is mostly overhead.
+            return scaled, True
+    return timed(trials), False
 
 
 def _row(through: Interfaces, name: str, model: Model, trials: int) -> list[str]:
     pace = _check(through, name, model(1.0))
     ours = seconds(lambda k: through.http(_request(through, model(k), trials)))
     theirs, cells = {}, []
-    for peer, twin in TWINS.items():
-        timed = trials
-        if pace[peer] * trials > LONGEST_PEER:
-            while timed > CHECK_TRIALS and pace[peer] * timed > SHORTENED_PEER:
-                timed //= 2
-        taken = pace[peer] * timed if timed == CHECK_TRIALS else _twin_seconds(model, twin, timed)
-        theirs[peer] = taken * trials / timed
-        cells.append("~" * (timed < trials) + ms(theirs[peer]))
+    for peer in TWINS:
+        theirs[peer], is_scaled = _twin_seconds(model, peer, trials, pace[peer])
+        cells.append("~" * is_scaled + ms(theirs[peer]))
     return [name, ms(ours), *cells, times(theirs["NumPy"] / ours), times(min(theirs.values()) / ours)]
 
 
@@ -66,11 +72,13 @@ def _compare(through: Interfaces, title: str, models: dict[str, Model], trials: 
 def agreement(through: Interfaces) -> None:
     """Only checks the twins, as each of the other tables here does before it times a model."""
 
+    models = LARGE_MODELS | SMALL_MODELS
+
     def row(name: str) -> list[str]:
-        return [name, *(f"{pace * 1e6:,.2f}" for pace in _check(through, name, LARGE_MODELS[name](1.0)).values())]
+        return [name, *(f"{pace * 1e6:,.2f}" for pace in _check(through, name, models[name](1.0)).values())]
 
     title = f"Twins that agree with Quincunx, and their microseconds a trial at {CHECK_TRIALS:,} trials"
-    table(title, ["Model", *TWINS], map(row, through.chosen(LARGE_MODELS)))
+    table(title, ["Model", *TWINS], map(row, through.chosen(models)))
 
 
 def large(through: Interfaces) -> None:
@@ -79,3 +87,15 @@ def large(through: Interfaces) -> None:
 
 def large_20(through: Interfaces) -> None:
     _compare(through, "Large models, 2^20 trials", LARGE_MODELS, 2**20)
+
+
+def small(through: Interfaces) -> None:
+    _compare(through, "Small models, 10,000 trials", SMALL_MODELS, 10_000)
+
+
+def small_20(through: Interfaces) -> None:
+    _compare(through, "Small models, 2^20 trials", SMALL_MODELS, 2**20)
+
+
+def small_24(through: Interfaces) -> None:
+    _compare(through, "Small models, 2^24 trials", SMALL_MODELS, 2**24)

@@ -89,19 +89,24 @@ def batch_request(case: Case, rows: int) -> dict[str, Any]:
     }
 
 
+def running(through: Interfaces, case: Case, rows: int) -> Callable[[], None]:
+    """A call that sends a new batch, and parses every answer."""
+    request = batch_request(case, rows)
+    through.fresh()
+
+    def call() -> None:
+        answer = through.exchange("/v1/batches?wait=60&fields=id,status,result", json.dumps(request).encode())
+        result = through.server.finish(json.loads(answer))["result"]
+        assert (len(result["rows"]), result["error_count"]) == (rows, 0)
+
+    return call
+
+
 def batches(through: Interfaces) -> None:
     """Our time includes sending the rows and parsing every answer. The loop gives no intervals."""
 
     def ours(case: Case, _: float) -> Callable[[], None]:
-        request = batch_request(case, ROWS)
-        through.fresh()
-
-        def call() -> None:
-            answer = through.exchange("/v1/batches?wait=60&fields=id,status,result", json.dumps(request).encode())
-            result = through.server.finish(json.loads(answer))["result"]
-            assert (len(result["rows"]), result["error_count"]) == (ROWS, 0)
-
-        return call
+        return running(through, case, ROWS)
 
     def loop(case: Case, _: float) -> Callable[[], Any]:
         values = RNG.uniform(0.8, 1.2, (ROWS, 2)).tolist()

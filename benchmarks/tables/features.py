@@ -2,7 +2,6 @@
 
 import io
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,15 +13,17 @@ from unittest import mock
 import numpy as np
 import probabilit
 import pyarrow as pa
-from benchmarks.models.small import MODELS, ask, summarise
-from benchmarks.tables.simulations import RNG, SIZES
-from benchmarks.timing import Attempt, Interfaces, ms, seconds, sized, table, times
+from benchmarks.models.case import RNG, ask
+from benchmarks.models.small import SMALL_MODELS
+from benchmarks.models.twins import answering, numpy_twin, summarise
+from benchmarks.timing import Attempt, Interfaces, ms, seconds, sized, table, times, warmed
 from pyarrow import csv, parquet
 from SALib.analyze import sobol as salib_analyze
 from SALib.sample import sobol as salib_sample
 from scipy import optimize, stats
 from tests.harness import QUINCUNX, Stack, lease
 
+SIZES = {"10^4": 10**4, "2^20": 2**20, "2^24": 2**24}
 FAMILIES = ["norm", "gamma", "lognorm", "weibull_min", "gumbel_r", "logistic"]
 
 
@@ -98,8 +99,8 @@ def later(function: Callable[..., Any], *args: Any) -> Attempt:
 
 def features() -> Iterator[Feature]:
     for size, n in SIZES.items():
-        twin = later(lambda n, k: summarise(MODELS["lease"](k).twin(RNG, n)), n)
-        yield Feature(f"lease, {size}", lambda k, n=n: sized(MODELS["lease"](k).request, n), "NumPy", twin)
+        twin = partial(lambda n, k: answering(numpy_twin, SMALL_MODELS["lease"](k), n), n)
+        yield Feature(f"lease, {size}", lambda k, n=n: sized(SMALL_MODELS["lease"](k).request, n), "NumPy", twin)
     for label, n, method, theirs in [
         ("composite, 999", 999, "composite", "composite"),
         ("Iman-Conover, 2^20", 2**20, "iman_conover", "imanconover"),
@@ -143,7 +144,7 @@ def features() -> Iterator[Feature]:
     yield Feature("Exact answer, 10^4", lambda k: sized(rare(k / 10), 10**4, exact=True))
     precision = {"query": "loss", "relative": 1e-3}
     yield Feature(
-        "lease to a precision of 0.1%", lambda k: sized(MODELS["lease"](k).request, 10**8, precision=precision)
+        "lease to a precision of 0.1%", lambda k: sized(SMALL_MODELS["lease"](k).request, 10**8, precision=precision)
     )
 
 
@@ -184,12 +185,12 @@ def errors(through: Interfaces) -> None:
 
 def downloads(through: Interfaces) -> None:
     def fetch(tail: str, k: float) -> Callable[[], bytes]:
-        job = through.server.run(sized(MODELS["lease"](k).request, 2**20))
+        job = through.server.run(sized(SMALL_MODELS["lease"](k).request, 2**20))
         through.fresh()
         return partial(through.exchange, f"/v1/jobs/{job['id']}/{tail}")
 
     def written(write: Callable[..., None], k: float) -> None:
-        write(pa.table({"savings": MODELS["lease"](k).twin(RNG, 2**20)[0]}), io.BytesIO())
+        write(pa.table({"savings": numpy_twin(SMALL_MODELS["lease"](k), 2**20)()[0]}), io.BytesIO())
 
     def row(name: str, tail: str, write: Callable[..., None] | None) -> list[str]:
         mine, theirs = seconds(partial(fetch, tail), patience=2), write and seconds(later(written, write))
@@ -213,15 +214,15 @@ def start_up(through: Interfaces) -> None:
             return time.perf_counter() - started
 
     def process(*command: str) -> str:
-        return ms(seconds(lambda k: partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL), 3))
+        return ms(seconds(lambda k: warmed(*command), 3))
 
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty):
         cold = first_result()
     through.fresh()
     health = seconds(lambda k: lambda: [through.exchange("/healthz") for _ in range(100)]) / 100
-    small = seconds(lambda k: through.http(sized(MODELS["lease"](k).request, 10**4)))
+    small = seconds(lambda k: through.http(sized(SMALL_MODELS["lease"](k).request, 10**4)))
     by_httpx = seconds(lambda k: lambda: [through.server.client.get("/healthz") for _ in range(100)]) / 100
-    by_client = seconds(lambda k: through.client(sized(MODELS["lease"](k).request, 10**4)))
+    by_client = seconds(lambda k: through.client(sized(SMALL_MODELS["lease"](k).request, 10**4)))
     rows = [
         ["`/healthz` round trip, by `http.client`", f"{health * 1e3:.2f}"],
         [f"lease, 10^4 trials, by `http.client`: {small / health:.0f} round trips", ms(small)],

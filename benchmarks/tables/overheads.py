@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from benchmarks.models.time_steps import path
+from benchmarks.models.large.time_steps import path
 from benchmarks.tables.features import newsvendor
 from benchmarks.timing import Interfaces, ms, seconds, sized, table
 

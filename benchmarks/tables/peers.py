@@ -1,4 +1,4 @@
-"""Runs a model's `peer` form in other libraries. Each gives the draws of the output."""
+"""Runs a model's `objects` form in other libraries. Each gives the draws of the output."""
 
 from collections.abc import Callable
 from typing import Any

@@ -39,6 +39,7 @@ _COLUMNS = [
 ]
 """A cohort that is well, ill or dead, year by year, with its costs and its quality of life."""
 _YEARS = 46
+FORMULAS_IN_AN_ARM = _YEARS * len(_COLUMNS) + 1
 
 
 def health_model(arms: int) -> tuple[bytes, int]:
@@ -57,7 +58,7 @@ def health_model(arms: int) -> tuple[bytes, int]:
             inputs.write(f"D{arm + 1}", f"=SUM(Arm_{arm}!M2:M{_YEARS + 1})/1000")
         inputs.write("F1", f"=AVERAGE(D1:D{arms})")
     saved = formualizer.recalculate_xlsx_bytes(content.getvalue())["bytes"]
-    return saved, arms * (_YEARS * len(_COLUMNS) + 1) + len(_INPUTS) + 2
+    return saved, arms * FORMULAS_IN_AN_ARM + len(_INPUTS) + 2
 
 
 def _calculated(content: bytes) -> Any:

@@ -1,7 +1,7 @@
 """The models of the sizes that users bring, by name."""
 
-from benchmarks.models import line_items, portfolios, schedules, second_order, spreadsheets, time_steps, two_axes
 from benchmarks.models.case import Model
+from benchmarks.models.large import line_items, portfolios, schedules, second_order, spreadsheets, time_steps, two_axes
 
 LARGE_MODELS: dict[str, Model] = {
     "A table of 60 PERTs": lambda _: line_items.perts(60),

@@ -8,12 +8,12 @@ from benchmarks.models.case import RNG, Case, ask, columns, lognormal_from_decil
 from numba import njit
 
 
-def _perts_arrays(lib: Library, *data: Any) -> Any:
+def perts_arrays(lib: Library, *data: Any) -> Any:
     return lib.total(lambda low, width, a: low + width * lib.beta(a, 6 - a), *data)
 
 
 @njit
-def _perts_trial(rng, low, width, a):
+def perts_trial(rng, low, width, a):
     total = 0.0
     for row in range(low.size):
         total += low[row] + width[row] * rng.beta(a[row], 6 - a[row])
@@ -28,7 +28,7 @@ def perts(rows: int, as_table: bool = True) -> Case:
     else:
         lines = {f"x{j}": "pert({}, {}, {})".format(*row) for j, row in enumerate(zip(low, mode, high, strict=True))}
         request = ask(lines | {"y": " + ".join(lines)}, ["y"])
-    return Case(request, _perts_arrays, _perts_trial, (low, high - low, pert_shape(low, mode, high)))
+    return Case(request, perts_arrays, perts_trial, (low, high - low, pert_shape(low, mode, high)))
 
 
 def _register_arrays(lib: Library, *data: Any) -> Any:
