@@ -9,13 +9,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Self, TypeVar
 
 import psutil
 
-from quincunx.processes.channel import Channel
-from quincunx.processes.serving import Bug, Parent, serve_socket
+from quincunx.processes.channel import Channel, PipeChannel, SocketChannel
+from quincunx.processes.serving import Bug, Parent, serve_sockets
 from quincunx.schemas.errors import RunError
 
 __all__ = ["Bug", "CannotStart", "ChildProcess", "Died", "Overdue", "Parent"]
@@ -153,7 +153,6 @@ class ChildProcess:
                         self._channel.send(next(feed, None))
                     case ("keep", item):
                         keep(item)
-                        self._channel.send(None)
                     case (outcome, value):
                         return outcome, value
                 watch()
@@ -177,12 +176,19 @@ def _unpack(outcome: str, value: Any) -> Any:
 
 
 def _fork() -> tuple[int, Channel]:
-    ours, theirs = socket.socketpair()
-    with ours, theirs:  # The streams made from our socket keep it open.
-        process = multiprocessing.get_context("forkserver").Process(target=serve_socket, args=(theirs,), daemon=True)
+    with ExitStack() as ours, ExitStack() as theirs:
+
+        def socket_pair() -> tuple[socket.socket, socket.socket]:
+            our_end, their_end = socket.socketpair()
+            return ours.enter_context(our_end), theirs.enter_context(their_end)
+
+        (messages, lifeline), their_ends = zip(socket_pair(), socket_pair(), strict=True)
+        process = multiprocessing.get_context("forkserver").Process(target=serve_sockets, args=their_ends, daemon=True)
         process.start()
         assert process.pid
-        return process.pid, Channel(ours.makefile("rb"), ours.makefile("wb"), on_close=process.join)
+        channel = SocketChannel(messages, lifeline, on_close=process.join)
+        ours.pop_all()  # From here on the channel closes them.
+        return process.pid, channel
 
 
 def _start_interpreter(memory_limit: int, cpu_seconds: int | None) -> tuple[int, Channel]:
@@ -200,4 +206,4 @@ def _start_interpreter(memory_limit: int, cpu_seconds: int | None) -> tuple[int,
         env=environment,
     )
     assert process.stdin and process.stdout
-    return process.pid, Channel(process.stdout, process.stdin, on_close=process.wait)
+    return process.pid, PipeChannel(process.stdout, process.stdin, on_close=process.wait)

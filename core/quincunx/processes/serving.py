@@ -9,9 +9,9 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import Any
 
-from quincunx.processes.channel import Channel
+from quincunx.processes.channel import Channel, PipeChannel, SocketChannel
 from quincunx.schemas.errors import InvalidValue, QuincunxError, RunError
 
 _SECONDS_BETWEEN_REPORTS = 0.05
@@ -46,14 +46,16 @@ class Parent:
             yield item
 
     def keep(self, item: Any) -> None:
-        """Hand an item to the caller's `keep`, and wait until it has been dealt with."""
+        """Hand an item to the caller's `keep`, and go on while it is dealt with.
+
+        A forked child cannot get far ahead of a slow caller, because sending waits once the socket is full.
+        """
         self._channel.send(("keep", item))
-        self._channel.receive()
 
 
-def serve_socket(connection: socket.socket) -> None:
+def serve_sockets(messages: socket.socket, lifeline: socket.socket) -> None:
     """The main function of a forked child."""
-    _serve(connection.makefile("rb"), connection.makefile("wb"))
+    _serve(SocketChannel(messages, lifeline, on_close=_exit))
 
 
 def serve_standard_streams(memory_limit: int, cpu_seconds: int | None) -> None:
@@ -68,14 +70,18 @@ def serve_standard_streams(memory_limit: int, cpu_seconds: int | None) -> None:
                     resource.setrlimit(limit, (most, most))
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever a library prints must not mix with the replies.
-    _serve(os.fdopen(os.dup(sys.stdin.fileno()), "rb"), replies)
+    _serve(PipeChannel(os.fdopen(os.dup(sys.stdin.fileno()), "rb"), replies, on_close=_exit))
 
 
-def _serve(incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+def _exit() -> None:
+    """End this process at once, whatever its other threads are doing."""
+    os._exit(0)
+
+
+def _serve(channel: Channel) -> None:
     # Ctrl-C and some supervisors signal the whole process group. What follows is the parent's decision.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    channel = Channel(incoming, outgoing, on_close=lambda: os._exit(0))
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     with suppress(EOFError):

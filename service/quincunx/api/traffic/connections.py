@@ -11,7 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 log = logging.getLogger(__name__)
 _FILES_FOR_OTHER_USES = 320
-"""For child processes (three each), database connections, and the libraries' own files."""
+"""For child processes (four each), database connections, and the libraries' own files."""
 _FEWEST_CONNECTIONS = 16
 _MOST_HEADER_BYTES = 2**16
 _ABANDONED_GRACE_SECONDS = 0.5
