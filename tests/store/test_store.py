@@ -7,6 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
+from tests.harness import until
 
 from quincunx.schemas.errors import QuincunxError
 from quincunx.store import counters
@@ -40,6 +41,19 @@ def test_racing_workers_claim_each_task_once(store, queue):
     added = [add(store).id for _ in range(100)]
     claims = at_once(lambda _: [task.lease.job_id for task in iter(lambda: queue.claim("ann", SMALL), None)])
     assert sorted(job_id for claimed in claims for job_id in claimed) == added
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_claim_waits_for_a_locked_job_without_holding_its_task(database, store, queue):
+    job = add(store)
+    with ThreadPoolExecutor(1) as pool:
+        with database.write() as session:
+            session.run(text("SELECT id FROM jobs FOR UPDATE"))
+            claim = pool.submit(queue.claim, "ann", SMALL)
+            until(lambda: queue.depths() == {("running", SMALL): 1})
+            session.run(text("SELECT part FROM tasks FOR UPDATE NOWAIT"))
+        assert claim.result().lease.job_id == job.id
+    assert store.get("ann", job.id).status == "running"
 
 
 def test_racing_submissions_with_one_key_make_one_job(store):

@@ -58,8 +58,6 @@ class Session:
     def __init__(self, connection: Connection, disk: Disk | None = None) -> None:
         self.connection, self._disk = connection, disk
         self.is_postgresql = connection.dialect.name == "postgresql"
-        self.on_commit: Callable[[], None] = lambda: None
-        """Called once the transaction has been committed."""
 
     def run(self, statement: Executable, /, **values: Any) -> list[Any]:
         """Execute a statement with values for its bind parameters, and return its rows."""
@@ -114,12 +112,13 @@ class Database:
             if frees_space:
                 self._use_reserve_if_full()
             if self.is_sqlite:
-                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                if connection.info.get("durable") != durable:  # The setting lasts as long as the connection.
+                    connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                    connection.info["durable"] = durable
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.execute(_CONFIGURE_TRANSACTION if durable else _SKIP_DISK_WAIT)
-            yield (session := Session(connection, self._disk))
-        session.on_commit()
+            yield Session(connection, self._disk)
 
     def require_fit(self) -> None:
         """Raise `Unavailable`, with the reason, unless every table can be read and there is room for new jobs."""

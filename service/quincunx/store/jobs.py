@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from operator import eq, ge, lt
 from typing import Any, NamedTuple
 
@@ -315,7 +315,7 @@ class JobStore:
             for count, part in enumerate(range(new.shards) if new.shards > 1 else [WHOLE], 1):
                 add_task(session, owner, job_id, part, new.lane, now + new.work * 1e-9 * count / new.shards)
             storage.add_job(session, owner, job_id, storage.size_of(new.request), self._storage_limit)
-            session.on_commit = partial(announce, job_id, new.lane, new.shards)
+        announce(job_id, new.lane, new.shards)
         return StoredJob(
             id=job_id,
             kind=new.kind,

@@ -85,6 +85,10 @@ _START = (
     )
     .returning(*(jobs.c[name] for name in Task._fields[1:]))
 )
+_unless_locked = (
+    select(jobs.c.id).where(jobs.c.id == bindparam("job")).with_for_update(key_share=True, skip_locked=True)
+)
+_START_UNLESS_LOCKED = _START.where(jobs.c.id == _unless_locked.correlate(None).scalar_subquery())
 _RENEW = (
     update(tasks)
     .where(_is_held)
@@ -146,12 +150,13 @@ class TaskQueue:
     def claim(self, owner: str, lane: str) -> Task | None:
         """Lease the first of an owner's ready tasks in a lane."""
         while True:
-            # Two transactions, because one would lock the task before its job.
             with self._database.write(durable=False) as session:
-                rows = session.run(_CLAIM, of_owner=owner, in_lane=lane, delay=self._lease_seconds)
-            if not rows:
-                return None
-            lease = Lease(*rows[0])
+                if not (rows := session.run(_CLAIM, of_owner=owner, in_lane=lane, delay=self._lease_seconds)):
+                    return None
+                lease = Lease(*rows[0])
+                for job in session.run(_START_UNLESS_LOCKED, **lease.fence):
+                    return Task(lease, *job)
+            # Another transaction has locked the job. Waiting for it while holding the task's lock could deadlock.
             with self._database.write(durable=False) as session:
                 for job in session.run(_START, **lease.fence):
                     return Task(lease, *job)
