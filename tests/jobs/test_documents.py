@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quincunx.analysis.job_kind import content_hash
-from quincunx.jobs.documents import decode, parse
+from quincunx.jobs.documents import _faults, _is_clean, decode, parse
 from quincunx.jobs.forms import Body
 from quincunx.jobs.problems import Problem
 from quincunx.jobs.readers import READERS
@@ -74,6 +74,14 @@ def test_any_unicode_encoding_reads_the_same(encoding):
 def test_numbers_are_read_exactly(numbers):
     numbers += [1.7e308, 1.7e308]  # Their sum is not finite.
     assert repr(decode(json.dumps(numbers).encode(), LIMITS)) == repr(numbers)
+
+
+@FUZZ
+@given(DOCUMENTS, st.integers(1, 4))
+def test_the_quick_screening_passes_nothing_that_the_thorough_one_refuses(document, max_nesting):
+    limits = Limits(max_nesting=max_nesting)
+    if _is_clean(document, limits):
+        assert list(_faults(document, limits)) == []
 
 
 def test_a_hash_ignores_the_order_of_keys_and_nothing_else():

@@ -8,10 +8,10 @@ import json
 import math
 import re
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import reduce
-from itertools import islice
+from itertools import chain, filterfalse, islice
 from operator import getitem
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -24,6 +24,7 @@ from quincunx.schemas.limits import Limits
 M = TypeVar("M", bound=BaseModel)
 MAX_FAULTS = 200
 _CONTAINERS, _NUMBERS = (dict, list), (float, int)
+_JSON_TYPES = {dict, list, str, float, int, bool, type(None)}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -50,7 +51,7 @@ def decode(content: bytes | str, limits: Limits) -> Any:
 
 def screen(document: Any, limits: Limits) -> None:
     """Refuse deep nesting, repeated keys, non-finite numbers, text that cannot be stored, and all that is not JSON."""
-    if faults := list(islice(_faults(document, limits), MAX_FAULTS)):
+    if not _is_clean(document, limits) and (faults := list(islice(_faults(document, limits), MAX_FAULTS))):
         raise RequestError.of(*faults)
 
 
@@ -75,6 +76,30 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _too_deep(limits: Limits) -> RequestError:
     detail = f"The request is nested deeper than the limit of {limits.max_nesting} levels (max_nesting)."
     return RequestError.of(ErrorDetail("", detail), code="limit_exceeded", limit="max_nesting")
+
+
+def _is_clean(document: Any, limits: Limits) -> bool:
+    """A quick way to see that `_faults` would find none. False means only that it has to look.
+
+    It goes down level by level, and tests all of a level's text, or all its numbers, in one call.
+    """
+    level = [document]
+    for _ in range(limits.max_nesting):
+        by_type: defaultdict[type, list[Any]] = defaultdict(list)
+        for value in level:
+            by_type[type(value)].append(value)
+        if not by_type.keys() <= _JSON_TYPES or not _is_plain(by_type[float] + by_type[int]):
+            return False
+        try:
+            text = "".join(chain(by_type[str], *by_type[dict]))
+        except TypeError:  # A key is not text.
+            return False
+        if _UNSTORABLE.search(text):
+            return False
+        level = list(chain(*map(dict.values, by_type[dict]), *filterfalse(_is_plain, by_type[list])))
+        if not level:
+            return True
+    return False
 
 
 def _faults(document: Any, limits: Limits) -> Iterator[ErrorDetail]:
