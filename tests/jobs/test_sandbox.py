@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from quincunx.api.checker import Checker
+from quincunx.api.checker import QUICK_CPU_SECONDS, Checker
 from quincunx.jobs.sandbox import Sandboxes
 from quincunx.jobs.settings import ServiceLimits
 from quincunx.processes.child import Bug, Died
@@ -43,6 +43,14 @@ def spin_until_exists(_, path, limits):
     return "slow"
 
 
+def work_for_a_while(_, path, limits):
+    with path.open("a") as starts:
+        starts.write("started")
+    until = time.process_time() + 2 * QUICK_CPU_SECONDS
+    while time.process_time() < until:
+        pass
+
+
 @pytest.fixture
 def sandboxes():
     with closing(Sandboxes(memory_limit=2**29, keep=1, preload=[__name__])) as sandboxes:
@@ -63,6 +71,17 @@ def test_a_function_that_goes_wrong_harms_no_other(sandboxes, function, error, w
         sandbox.call(function)
     with sandboxes.borrow() as sandbox:
         assert sandbox.call(echo, 5) == 5
+
+
+def test_a_check_that_proves_slow_goes_on_if_there_is_room(sandboxes, tmp_path):
+    checker, starts = Checker(sandboxes, ServiceLimits(max_slow_checks=1)), tmp_path / "starts"
+
+    async def twice():
+        for _ in range(2):
+            await checker.run("ann", 1, work_for_a_while, starts, str)
+
+    asyncio.run(twice())
+    assert starts.read_text() == "started" * 2
 
 
 def test_slow_checks_make_way_for_quick_ones_and_have_a_quota(sandboxes, tmp_path):

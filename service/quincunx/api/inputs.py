@@ -33,6 +33,8 @@ Labels = Annotated[list[str] | None, Query(description="A label, written `name:v
 _EMPTY_BODIES = (b"", b"{}", b"null")
 """What HTTP libraries send when they are given nothing to send."""
 _MAX_EMPTY_BODY_BYTES = 64
+_declared_parameters: dict[str, dict[str, bool]] = {}
+"""The `_query_parameters` of each route that has been called, by its id."""
 
 
 def require_wait(request: Request, seconds: float) -> None:
@@ -94,7 +96,8 @@ async def refuse_unused_input(request: Request) -> None:
     if not route.path.startswith("/v1/"):
         return
     if request.query_params:
-        declared = _query_parameters(route)
+        if (declared := _declared_parameters.get(route.unique_id)) is None:
+            declared = _declared_parameters[route.unique_id] = _query_parameters(route)
         for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
             if name not in declared:
                 known = f" It takes {', '.join(declared)}." if declared else " It takes none."

@@ -20,6 +20,10 @@ class SharedSlots:
         self._halves: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(max(1, size // 2)))
         self._halves[""] = asyncio.Semaphore(size)  # Without keys there is one caller, who may use them all.
 
+    def is_free_for(self, owner: str) -> bool:
+        """Whether `take` would return without waiting."""
+        return not (self._halves[owner].locked() or self._slots.locked())
+
     @asynccontextmanager
     async def take(self, owner: str) -> AsyncIterator[None]:
         end_turn()
