@@ -23,7 +23,7 @@ import psutil
 from tests.harness import Cluster, Stack, lease, program, undisturbed_digest, until
 
 from quincunx.analysis.kinds import KINDS
-from quincunx.store.jobs import LANES
+from quincunx.store.records import LANES
 from quincunx.worker.broker import TASK, celery_app, queue_name
 
 LEASE_SECONDS = 2

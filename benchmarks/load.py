@@ -14,8 +14,8 @@ from contextlib import ExitStack, closing
 from sqlalchemy import insert, select
 from tests.harness import Stack, lease
 
-from quincunx.store.database import Database
-from quincunx.store.schema import jobs
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.schema import jobs
 
 SMALL_JOB = json.dumps(lease(10_000)).encode()
 CLIENTS = 8

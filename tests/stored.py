@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, create_engine, insert
 
-from quincunx.store.migration import SCRIPTS
+from quincunx.store.sql.migration import SCRIPTS
 
 DUMPS = sorted((Path(__file__).parent / "service" / "stored").glob("*.sql"))
 

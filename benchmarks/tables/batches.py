@@ -12,8 +12,8 @@ from benchmarks.timing import Interfaces, ms, seconds, table, times
 from sqlalchemy import insert
 from tests.harness import Stack
 
-from quincunx.store.database import Database
-from quincunx.store.schema import job_details, job_terms, jobs
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.schema import job_details, job_terms, jobs
 
 ROWS, TRIALS, JOBS = 5000, 4096, 100_000
 RNG = np.random.default_rng()

@@ -11,8 +11,8 @@ from sqlalchemy import update
 from tests.harness import lease, until
 
 from quincunx.jobs.schema import Job, JobPage
-from quincunx.store.database import Database
-from quincunx.store.schema import jobs
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.schema import jobs
 
 ENDLESS = lease(10**10)
 MATRIX = {"matrix": [[1, 0.5], [0.5, 1]]}

@@ -12,7 +12,7 @@ from tests.harness import Stack, is_gone, lease, process_of, program, until
 
 from quincunx.analysis.kinds import KINDS
 from quincunx.schemas.limits import Limits
-from quincunx.store.jobs import SMALL_WORK
+from quincunx.store.records import SMALL_WORK
 
 HOG, ANN = ({"Authorization": f"Bearer {name}-secret"} for name in ("hog", "ann"))
 KEYS = "hog:hog-secret,ann:ann-secret"

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-from quincunx.store.database import Database
 from quincunx.store.jobs import JobStore
-from quincunx.store.migration import migrate
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.migration import migrate
 
 
 @pytest.fixture

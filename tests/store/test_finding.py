@@ -4,8 +4,9 @@ import random
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from quincunx.store import row_pages
-from quincunx.store.jobs import JobFilter, NewJob, end_job
+from quincunx.store.ending import end_job
 from quincunx.store.models import ModelStore, NewModel
+from quincunx.store.records import JobFilter, NewJob
 
 
 def add(store, owner="ann", kind="simulation", **details):

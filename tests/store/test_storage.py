@@ -11,11 +11,12 @@ from tests.stored import DUMPS, restore
 from quincunx.schemas.errors import QuincunxError
 from quincunx.store import storage
 from quincunx.store.adoption import adopt
-from quincunx.store.database import Database
-from quincunx.store.jobs import SMALL, JobFilter, JobStore, NewJob
-from quincunx.store.migration import migrate
+from quincunx.store.jobs import JobStore
 from quincunx.store.models import ModelStore, NewModel
-from quincunx.store.schema import accounts, jobs, models, row_pages
+from quincunx.store.records import SMALL, JobFilter, NewJob
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.migration import migrate
+from quincunx.store.sql.schema import accounts, jobs, models, row_pages
 from quincunx.store.tasks import TaskQueue
 
 

@@ -11,9 +11,9 @@ from tests.harness import until
 
 from quincunx.schemas.errors import QuincunxError
 from quincunx.store import counters
-from quincunx.store.jobs import LARGE, SMALL, WHOLE, NewJob
-from quincunx.store.migration import VERSION_TABLE
-from quincunx.store.schema import metadata
+from quincunx.store.records import LARGE, SMALL, WHOLE, NewJob
+from quincunx.store.sql.migration import VERSION_TABLE
+from quincunx.store.sql.schema import metadata
 from quincunx.store.tasks import TaskQueue
 
 

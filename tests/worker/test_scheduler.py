@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from quincunx.store.database import Database
-from quincunx.store.jobs import LARGE, SMALL, JobStore, NewJob
-from quincunx.store.migration import migrate
+from quincunx.store.jobs import JobStore
+from quincunx.store.records import LARGE, SMALL, NewJob
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.migration import migrate
 from quincunx.store.tasks import TaskQueue
 from quincunx.worker import scheduler
 from quincunx.worker.scheduler import Scheduler, most_at_once

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from quincunx.jobs.problems import MEDIA_TYPE, STATUSES, Problem
 from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError
-from quincunx.store.database import Unavailable
+from quincunx.store.sql.database import Unavailable
 
 log = logging.getLogger(__name__)
 

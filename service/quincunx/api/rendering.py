@@ -16,8 +16,8 @@ from quincunx.api.fields import Path, select
 from quincunx.api.services import services_of
 from quincunx.api.traffic.allowances import LARGE_BYTES
 from quincunx.schemas.errors import QuincunxError
-from quincunx.store.jobs import StoredJob
 from quincunx.store.models import ModelVersion
+from quincunx.store.records import StoredJob
 
 _LINKS = {"self": "", "events": "/events", "cancel": "/cancel", "replay": "/replay", "report": "/report"}
 _LINKS_BY_KIND = {

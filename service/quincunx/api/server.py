@@ -45,7 +45,7 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if not self._services.database.is_sqlite:
-            from quincunx.store.listener import listen
+            from quincunx.store.sql.listener import listen
 
             args = (self._services.database, self._services.watcher.ended, self._stopping)
             threading.Thread(target=listen, args=args, daemon=True).start()

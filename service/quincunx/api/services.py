@@ -20,10 +20,11 @@ from quincunx.jobs.sandbox import Sandboxes
 from quincunx.jobs.schema import MODEL_NAME, Origin
 from quincunx.jobs.settings import Settings
 from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError
-from quincunx.store.database import Database, Unavailable
-from quincunx.store.jobs import JobStore, NewJob, StoredJob
+from quincunx.store.jobs import JobStore
 from quincunx.store.liveness import Liveness
 from quincunx.store.models import ModelStore, ModelVersion
+from quincunx.store.records import NewJob, StoredJob
+from quincunx.store.sql.database import Database, Unavailable
 
 T = TypeVar("T")
 JOB_ID = "[0-9a-f]{32}"

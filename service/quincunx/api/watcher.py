@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from itertools import count
 
 from quincunx.api.traffic.allowances import end_turn
-from quincunx.store.database import Unavailable
-from quincunx.store.jobs import JobStore, StoredJob
+from quincunx.store.jobs import JobStore
+from quincunx.store.records import StoredJob
+from quincunx.store.sql.database import Unavailable
 
 POLL_SECONDS = 0.2
 _PROGRESS_EVENTS_IN_A_POLL = 50

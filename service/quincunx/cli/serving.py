@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from quincunx.jobs.dispatch import Dispatcher
     from quincunx.jobs.sandbox import Sandboxes
     from quincunx.jobs.settings import Settings
-    from quincunx.store.database import Database
+    from quincunx.store.sql.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def adopt(
 ) -> None:
     """Hand the jobs and models that were made before keys were set to a key. Give it the server's settings."""
     from quincunx.store import adoption
-    from quincunx.store.database import Unavailable
+    from quincunx.store.sql.database import Unavailable
 
     settings = _settings()
     names = sorted({name for name, _ in settings.api_keys})
@@ -167,9 +167,9 @@ def _resources(settings: "Settings") -> Iterator[tuple["Database", "Sandboxes"]]
 
 
 def _open_database(settings: "Settings") -> "Database":
-    from quincunx.store.database import Database, Unavailable
-    from quincunx.store.engines import Unsuitable
-    from quincunx.store.migration import migrate
+    from quincunx.store.sql.database import Database, Unavailable
+    from quincunx.store.sql.engines import Unsuitable
+    from quincunx.store.sql.migration import migrate
 
     try:
         url = settings.locate_database()

@@ -23,8 +23,8 @@ from quincunx.schemas.correlation import CorrelateRequest
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
 from quincunx.schemas.limits import Limits
 from quincunx.schemas.request import SimulationRequest
-from quincunx.store.jobs import NewJob
 from quincunx.store.models import NewModel
+from quincunx.store.records import NewJob
 
 
 class Base(NamedTuple):

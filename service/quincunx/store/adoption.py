@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sqlalchemy import exists, func, select, update
 
 from quincunx.store import feed, storage
-from quincunx.store.database import Database, Session
-from quincunx.store.schema import ByteLength, job_sizes, job_terms, jobs, models, tasks
+from quincunx.store.sql.database import Database, Session
+from quincunx.store.sql.schema import ByteLength, job_sizes, job_terms, jobs, models, tasks
 
 
 class Adopted(NamedTuple):

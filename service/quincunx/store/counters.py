@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, bindparam, func, select
 
-from quincunx.store.database import Session, upserts
-from quincunx.store.schema import tallies
+from quincunx.store.sql.database import Session, upserts
+from quincunx.store.sql.schema import tallies
 
 BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0, 3600.0)
 """The upper bounds of the histogram of running times, in seconds. One more bucket holds the rest."""

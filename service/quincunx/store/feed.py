@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import bindparam, insert, select, update
 
-from quincunx.store.database import Session, upserts
-from quincunx.store.schema import endings, feeds
+from quincunx.store.sql.database import Session, upserts
+from quincunx.store.sql.schema import endings, feeds
 
 
 def _lengthen(dialect_insert: Any) -> Any:

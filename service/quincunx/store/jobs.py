@@ -5,10 +5,9 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import cache
 from operator import eq, ge, lt
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -17,107 +16,32 @@ from sqlalchemy import (
     bindparam,
     case,
     cast,
-    delete,
     exists,
     func,
     insert,
     null,
     or_,
     select,
-    update,
 )
 
 from quincunx.schemas.errors import QuincunxError
-from quincunx.store import counters, feed, row_pages, storage
-from quincunx.store.database import Database, Session
-from quincunx.store.schema import Now, endings, job_details, job_sizes, job_terms, jobs, tasks
+from quincunx.store import feed, row_pages, storage
+from quincunx.store.ending import SHARE_DONE, end_job
+from quincunx.store.records import JobFilter, NewJob, StoredJob
+from quincunx.store.sql.database import Database, Session
+from quincunx.store.sql.schema import Now, endings, job_details, job_sizes, job_terms, jobs
+from quincunx.store.tasks import queue_tasks
 
-WHOLE = -1
-"""The part number of the task that ends a job: the whole run, or the merge of its shards."""
-LANES = SMALL, LARGE = "small", "large"
-SMALL_WORK = 1e9
-"""About a second on one core. Some workers take nothing larger."""
 _EXPIRED_AT_ONCE = 1000
 _AFTER_EVERY_ID = "g"  # Ids are hexadecimal.
 Announce = Callable[[str, str, int], None]
 """Takes a job's id, its lane and its number of tasks."""
 
 
-class StoredJob(NamedTuple):
-    """A job as the database holds it.
-
-    `labels`, `origin`, `error`, `request` and `result` are JSON text. In a listing, the last two are None.
-    """
-
-    id: str
-    kind: str
-    status: str
-    progress: float
-    attempts: int
-    created_at: float
-    started_at: float | None
-    finished_at: float | None
-    replay_of: str | None
-    engine: str | None
-    title: str | None
-    labels: str | None
-    origin: str | None
-    error: str | None
-    request: str
-    result: str | None
-
-    @property
-    def ended(self) -> bool:
-        return self.finished_at is not None
-
-    @property
-    def tags(self) -> dict[str, Any]:
-        """The title and the labels, as the fields of a request."""
-        return {"title": self.title, "labels": json.loads(self.labels or "{}")}
-
-
-@dataclass(frozen=True)
-class NewJob:
-    """A request that has passed its checks, ready to be stored and queued."""
-
-    kind: str
-    request: str
-    """JSON text that needs nothing else in order to run."""
-    work: float
-    """A rough count of operations."""
-    shards: int
-    fingerprint: str | None = None
-    """What a second use of the same idempotency key must match."""
-    replay_of: str | None = None
-    replayed_engine: str | None = None
-    title: str | None = None
-    labels: dict[str, str] = field(default_factory=dict)
-    origin: dict[str, Any] | None = None
-    """What the request started from: `{"model": name, "version": number}` or `{"job": id}`."""
-
-    @property
-    def lane(self) -> str:
-        return SMALL if self.work <= SMALL_WORK and self.shards == 1 else LARGE
-
-
-@dataclass(frozen=True)
-class JobFilter:
-    """Which jobs to list. A job must meet every condition that is given."""
-
-    status: str | None = None
-    kind: str | None = None
-    labels: tuple[tuple[str, str], ...] = ()
-    model: str | None = None
-    created_from: float | None = None
-    created_until: float | None = None
-    """The first moment that is too late."""
-
-
 _is_this = jobs.c.id == bindparam("job")
 _is_owned = jobs.c.owner == bindparam("owner")
 _is_active = or_(jobs.c.status == "queued", jobs.c.status == "running")
-_shares = select(func.sum(tasks.c.progress)).where(tasks.c.job_id == jobs.c.id).scalar_subquery()
-_so_far = func.coalesce(_shares / jobs.c.shards, job_details.c.final_progress, 0.0)
+_so_far = func.coalesce(SHARE_DONE, job_details.c.final_progress, 0.0)
 _progress = case((jobs.c.status == "succeeded", 1.0), else_=_so_far)
 _detailed = jobs.outerjoin(job_details)
 _by_name = {"progress": _progress, **dict(jobs.c.items()), **dict(job_details.c.items())}
@@ -155,24 +79,6 @@ _ADD = (
     .returning(jobs.c.created_at)
 )
 _ADD_DETAILS, _ADD_TERMS = insert(job_details), insert(job_terms)
-_ADD_TASK = insert(tasks).values(
-    {name: bindparam(name) for name in ("job_id", "owner", "part", "lane", "turn")}
-    | {"state": "queued", "due_at": 0.0, "attempt": 0, "losses": 0, "progress": 0.0}
-)
-_END = (
-    update(jobs)
-    .where(_is_this, jobs.c.finished_at.is_(None))
-    .values(finished_at=Now(), **{name: bindparam(name) for name in ("status", "result", "error", "engine")})
-    .returning(jobs.c.owner, jobs.c.kind, jobs.c.finished_at - func.coalesce(jobs.c.started_at, jobs.c.finished_at))
-)
-_SHARE_DONE = select(_shares / jobs.c.shards).where(_is_this)
-_KEEP_PROGRESS = (
-    update(job_details)
-    .where(job_details.c.job_id == bindparam("job"))
-    .values(final_progress=bindparam("share"))
-    .returning(job_details.c.job_id)
-)
-_DROP_TASKS = delete(tasks).where(tasks.c.job_id == bindparam("job"))
 _LOCK_OWNED = select(jobs.c.id).where(_is_this, _is_owned).with_for_update()
 _LOCK_EXPIRED = (
     select(jobs.c.id)
@@ -210,6 +116,7 @@ def _listing(owner: str, wanted: JobFilter, first_id: str, before: str) -> Selec
 
 @cache
 def _unfinished(is_postgresql: bool) -> Any:
+    """The query behind `JobStore.unfinished`. The ids come as one JSON list, so any number of them fit."""
     listed = bindparam("ids", type_=Text)
     elements = func.json_array_elements_text(cast(listed, JSON)) if is_postgresql else func.json_each(listed)
     ids = elements.table_valued("value")
@@ -219,44 +126,8 @@ def _unfinished(is_postgresql: bool) -> Any:
 
 
 def _id_prefix(nanoseconds: int) -> str:
-    """Ids begin with the time, so they sort by age and serve as cursors."""
+    """How the ids made at a moment begin. They start with the time, so they sort by age and serve as cursors."""
     return f"{max(nanoseconds, 0):016x}"
-
-
-def add_task(session: Session, owner: str, job_id: str, part: int, lane: str, turn: float) -> None:
-    session.run(_ADD_TASK, owner=owner, job_id=job_id, part=part, lane=lane, turn=turn)
-
-
-def end_job(
-    session: Session,
-    job_id: str,
-    status: str,
-    result: str | None = None,
-    error: str | None = None,
-    engine: str | None = None,
-    storage_limit: float = math.inf,
-) -> None:
-    """The one way in which a job ends. It does nothing to a job that has ended already.
-
-    Raises `storage_full` if a result does not fit. An error always fits.
-    """
-    for owner, kind, seconds in session.run(_END, job=job_id, status=status, result=result, error=error, engine=engine):
-        if status != "succeeded":
-            _keep_progress(session, job_id)
-        session.run(_DROP_TASKS, job=job_id)
-        dropped = 0 if status == "succeeded" else row_pages.drop(session, job_id)
-        feed.append(session, owner, job_id)
-        counters.add(session, kind, status, seconds)
-        size = storage.size_of(result, error)
-        storage.grow_job(session, owner, job_id, size, -dropped, storage_limit if result else None)
-        session.announce_end(job_id)
-
-
-def _keep_progress(session: Session, job_id: str) -> None:
-    """Note how far a job got, before its tasks, which hold that, are deleted."""
-    [(share,)] = session.run(_SHARE_DONE, job=job_id)
-    if share and not session.run(_KEEP_PROGRESS, job=job_id, share=share):
-        session.run(_ADD_DETAILS, job_id=job_id, final_progress=share)
 
 
 def _terms(labels: Iterable[tuple[str, str]], model: str | None) -> list[str]:
@@ -296,9 +167,9 @@ class JobStore:
         self._database, self._storage_limit = database, storage_limit
 
     def add(self, owner: str, new: NewJob, key: str | None, quota: int, announce: Announce) -> StoredJob:
-        """The job, safe on disk. An idempotency key that was used before gives the job that it made.
+        """Commit a job and its tasks, and then `announce` it. `quota` is the owner's limit on unfinished jobs.
 
-        A new job is announced as soon as a worker can claim it.
+        An idempotency key that was used before gives the job that it made.
         """
         with self._database.write() as session:
             session.lock(f"owner {owner}")
@@ -311,9 +182,7 @@ class JobStore:
             columns = {name: value for name, value in vars(new).items() if name in _given}
             [(now,)] = session.run(_ADD, id=job_id, owner=owner, idempotency_key=key, **columns)
             labels, origin = _add_details(session, owner, job_id, new)
-            # A task's turn is when it would end on a core of its own: short jobs pass long ones, and none starves.
-            for count, part in enumerate(range(new.shards) if new.shards > 1 else [WHOLE], 1):
-                add_task(session, owner, job_id, part, new.lane, now + new.work * 1e-9 * count / new.shards)
+            queue_tasks(session, owner, job_id, new, now)
             storage.add_job(session, owner, job_id, storage.size_of(new.request), self._storage_limit)
         announce(job_id, new.lane, new.shards)
         return StoredJob(
@@ -393,7 +262,7 @@ class JobStore:
         return {row.id: StoredJob(*row) for row in rows}
 
     def cancel(self, job_id: str) -> None:
-        """A worker that runs one of the job's tasks finds it gone at its next heartbeat."""
+        """End a job as cancelled. A worker that runs one of the job's tasks finds it gone at its next heartbeat."""
         with self._database.write(frees_space=True) as session:
             end_job(session, job_id, "cancelled")
 

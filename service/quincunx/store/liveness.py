@@ -4,8 +4,8 @@ import secrets
 
 from sqlalchemy import Double, bindparam, delete, func, select
 
-from quincunx.store.database import Database, upserts
-from quincunx.store.schema import Now, processes
+from quincunx.store.sql.database import Database, upserts
+from quincunx.store.sql.schema import Now, processes
 
 _until = Now() + bindparam("seconds", type_=Double)
 _RENEW = upserts(

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, func, insert, null, select
 
 from quincunx.store import storage
-from quincunx.store.database import Database
-from quincunx.store.schema import ByteLength, Now, models
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.schema import ByteLength, Now, models
 
 
 class NewModel(NamedTuple):

@@ -5,8 +5,8 @@ A page is some neighbouring rows, each as one line of JSON.
 
 from sqlalchemy import bindparam, delete, func, insert, select
 
-from quincunx.store.database import Session
-from quincunx.store.schema import row_pages
+from quincunx.store.sql.database import Session
+from quincunx.store.sql.schema import row_pages
 
 _of_job = row_pages.c.job_id == bindparam("job")
 _ADD = insert(row_pages)

@@ -10,8 +10,8 @@ from collections import Counter
 from sqlalchemy import bindparam, delete, insert, select, update
 
 from quincunx.schemas.errors import QuincunxError
-from quincunx.store.database import Database, Session, upserts
-from quincunx.store.schema import accounts, job_sizes, jobs
+from quincunx.store.sql.database import Database, Session, upserts
+from quincunx.store.sql.schema import accounts, job_sizes, jobs
 
 _CHARGE = upserts(
     lambda insert: (

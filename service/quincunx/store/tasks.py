@@ -9,47 +9,16 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Double, Integer, bindparam, case, exists, func, select, tuple_, update
+from sqlalchemy import Double, Integer, bindparam, case, exists, func, insert, select, tuple_, update
 
 from quincunx.store import counters, row_pages, storage
-from quincunx.store.database import Database, Session
-from quincunx.store.jobs import LANES, LARGE, WHOLE, add_task, end_job
-from quincunx.store.schema import Now, accounts, jobs, tasks
+from quincunx.store.ending import end_job
+from quincunx.store.records import LANES, LARGE, WHOLE, Demand, Lease, NewJob, Task
+from quincunx.store.sql.database import Database, Session
+from quincunx.store.sql.schema import Now, accounts, jobs, tasks
 
 _FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 0.25, 60.0
-
-
-class Lease(NamedTuple):
-    """A worker's hold on one task. `part` is a shard's number, or `WHOLE`."""
-
-    job_id: str
-    part: int
-    attempt: int
-    losses: int
-    """Earlier attempts whose worker died."""
-
-    @property
-    def fence(self) -> dict[str, Any]:
-        """The bind parameters that name this attempt at this task."""
-        return {"job": self.job_id, "this_part": self.part, "this_attempt": self.attempt}
-
-
-class Task(NamedTuple):
-    """A leased task, with what a worker needs to know of its job."""
-
-    lease: Lease
-    kind: str
-    shards: int
-    replayed_engine: str | None
-    request: str
-
-
-class Demand(NamedTuple):
-    """An owner has tasks that could start now in a lane, where so many of its tasks are `running` on all workers."""
-
-    owner: str
-    lane: str
-    running: int
+_SECONDS_PER_OPERATION = 1e-9
 
 
 _of_job = tasks.c.job_id == bindparam("job")
@@ -69,6 +38,10 @@ _next = (
 )
 _attempt = bindparam("this_attempt", type_=Integer)
 
+_ADD = insert(tasks).values(
+    {name: bindparam(name) for name in ("job_id", "owner", "part", "lane", "turn")}
+    | {"state": "queued", "due_at": 0.0, "attempt": 0, "losses": 0, "progress": 0.0}
+)
 _CLAIM = (
     update(tasks)
     .where(tuple_(tasks.c.job_id, tasks.c.part) == _next.scalar_subquery())
@@ -128,6 +101,19 @@ def _running_if_any_ready(lane: str) -> Any:
 
 
 _DEMAND = select(accounts.c.owner, *map(_running_if_any_ready, LANES))
+
+
+def queue_tasks(session: Session, owner: str, job_id: str, new: NewJob, now: float) -> None:
+    """Queue a new job, as one task or as one for each shard.
+
+    A task's turn is when it would end if its job had a core to itself. So short jobs pass long ones, and none starves.
+    """
+    seconds_each = new.work * _SECONDS_PER_OPERATION / new.shards
+    rows = [
+        {"owner": owner, "job_id": job_id, "part": part, "lane": new.lane, "turn": now + count * seconds_each}
+        for count, part in enumerate(range(new.shards) if new.shards > 1 else [WHOLE], 1)
+    ]
+    session.connection.execute(_ADD, rows)
 
 
 class TaskQueue:
@@ -255,6 +241,8 @@ class TaskQueue:
 
 
 class _Held(NamedTuple):
+    """What `_hold` learns: the job's kind and owner, and whether the lease has run out."""
+
     kind: str
     owner: str
     lapsed: bool
@@ -270,5 +258,5 @@ def _hold(session: Session, lease: Lease) -> _Held | None:
 def _queue_merge_if_due(session: Session, owner: str, job_id: str) -> bool:
     """Queue the merge of a locked job if all its shards are done. It goes first, since it frees their outputs."""
     if is_due := session.run(_STATES, job=job_id) == [("done",)]:
-        add_task(session, owner, job_id, WHOLE, LARGE, turn=0.0)
+        session.run(_ADD, owner=owner, job_id=job_id, part=WHOLE, lane=LARGE, turn=0.0)
     return is_due

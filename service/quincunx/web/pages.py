@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quincunx.api.rendering import path_to
 from quincunx.jobs.problems import Problem
-from quincunx.store.jobs import StoredJob
+from quincunx.store.records import StoredJob
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "

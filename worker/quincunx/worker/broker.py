@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 
-from quincunx.store.jobs import LANES
+from quincunx.store.records import LANES
 
 log = logging.getLogger(__name__)
 TASK = "quincunx.run"

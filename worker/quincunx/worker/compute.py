@@ -11,9 +11,8 @@ from quincunx.jobs.settings import ServiceLimits
 from quincunx.processes.child import Parent
 from quincunx.schemas.base import Notice
 from quincunx.schemas.errors import RunError
-from quincunx.store.jobs import WHOLE
+from quincunx.store.records import WHOLE, Task
 from quincunx.store.storage import size_of
-from quincunx.store.tasks import Task
 
 
 class Output(NamedTuple):

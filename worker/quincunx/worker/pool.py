@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from quincunx.jobs.sandbox import Sandboxes
 from quincunx.processes.child import CannotStart
-from quincunx.store.database import Unavailable
+from quincunx.store.sql.database import Unavailable
 from quincunx.store.tasks import TaskQueue
 from quincunx.worker.runner import Runner
 from quincunx.worker.scheduler import Scheduler, most_at_once

@@ -11,10 +11,10 @@ from quincunx.jobs.problems import Problem, internal_error
 from quincunx.jobs.settings import Settings
 from quincunx.processes.child import Bug, ChildProcess, Died, Overdue
 from quincunx.schemas.errors import QuincunxError, RunError
-from quincunx.store.database import Unavailable
-from quincunx.store.jobs import SMALL, WHOLE
+from quincunx.store.records import SMALL, WHOLE, Lease, Task
+from quincunx.store.sql.database import Unavailable
 from quincunx.store.storage import DiskFull
-from quincunx.store.tasks import Lease, Task, TaskQueue
+from quincunx.store.tasks import TaskQueue
 from quincunx.worker.compute import Output, compute
 from quincunx.worker.scheduler import Scheduler, Slot
 

@@ -6,8 +6,8 @@ from typing import Self
 
 from quincunx.jobs.sandbox import Sandboxes
 from quincunx.jobs.settings import Settings
-from quincunx.store.database import Database, Unavailable
 from quincunx.store.liveness import Liveness
+from quincunx.store.sql.database import Database, Unavailable
 from quincunx.store.tasks import TaskQueue
 from quincunx.worker.pool import WorkerPool
 from quincunx.worker.runner import Runner

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from quincunx.store.jobs import LARGE, SMALL
-from quincunx.store.tasks import Demand, TaskQueue
+from quincunx.store.records import LARGE, SMALL, Demand
+from quincunx.store.tasks import TaskQueue
 
 SMALL_SLOTS, SPARE_SLOTS = 1, 2
 _USAGE_HALF_LIFE_SECONDS = 60

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from quincunx.jobs.settings import Settings
-from quincunx.store.database import Database, Unavailable
 from quincunx.store.jobs import JobStore
 from quincunx.store.liveness import Liveness
+from quincunx.store.sql.database import Database, Unavailable
 from quincunx.store.tasks import TaskQueue
 from quincunx.worker.runner import Runner
 

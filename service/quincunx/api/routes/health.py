@@ -19,9 +19,9 @@ from quincunx.api.services import Services, services_of
 from quincunx.schemas.base import Record
 from quincunx.schemas.errors import QuincunxError
 from quincunx.store import counters, storage
-from quincunx.store.database import Unavailable
-from quincunx.store.jobs import LANES
 from quincunx.store.liveness import count_workers
+from quincunx.store.records import LANES
+from quincunx.store.sql.database import Unavailable
 from quincunx.store.tasks import TaskQueue
 
 log = logging.getLogger(__name__)

@@ -19,8 +19,8 @@ from quincunx.api.rendering import job_json, job_response, page_response
 from quincunx.api.services import JOB_ID, CallersJobSummary, JobId, services_of
 from quincunx.jobs.schema import MODEL_NAME, JobPage, JobSummary, Status
 from quincunx.schemas.errors import QuincunxError
-from quincunx.store.database import Unavailable
-from quincunx.store.jobs import JobFilter, StoredJob
+from quincunx.store.records import JobFilter, StoredJob
+from quincunx.store.sql.database import Unavailable
 
 router = APIRouter(prefix="/v1/jobs", tags=["Jobs"], default_response_class=Response, responses=problems(422))
 KEEP_ALIVE_SECONDS = 10

@@ -20,7 +20,7 @@ from quincunx.report import page, tasks
 from quincunx.report.charts.catalogue import CHARTS
 from quincunx.report.summary_workbook import MEDIA_TYPE
 from quincunx.schemas.errors import QuincunxError
-from quincunx.store.jobs import StoredJob
+from quincunx.store.records import StoredJob
 
 log = logging.getLogger(__name__)
 _CHART_TYPES = {"svg": "image/svg+xml", "png": "image/png", "json": "application/json"}

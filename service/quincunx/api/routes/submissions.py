@@ -19,7 +19,7 @@ from quincunx.jobs.admission import Submission, admit, dry_run
 from quincunx.jobs.forms import Body
 from quincunx.schemas.errors import RequestError
 from quincunx.schemas.results import Validation
-from quincunx.store.jobs import NewJob, StoredJob
+from quincunx.store.records import NewJob, StoredJob
 
 router = APIRouter(prefix="/v1")
 

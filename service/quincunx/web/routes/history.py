@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from quincunx.api.inputs import label_pairs
 from quincunx.api.services import JOB_ID, services_of
-from quincunx.store.jobs import JobFilter, StoredJob
+from quincunx.store.records import JobFilter, StoredJob
 from quincunx.web.actions import in_child, refusal
 from quincunx.web.comparison import compare
 from quincunx.web.headlines import Headline, headline

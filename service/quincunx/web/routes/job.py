@@ -13,7 +13,7 @@ from quincunx.api.services import CallersJob, CallersJobSummary, services_of
 from quincunx.jobs.admission import Submission
 from quincunx.jobs.forms import Body
 from quincunx.report import tasks
-from quincunx.store.jobs import JobFilter, StoredJob
+from quincunx.store.records import JobFilter, StoredJob
 from quincunx.web import headlines
 from quincunx.web.actions import in_child, read_form, refusal, start_job, store_model
 from quincunx.web.pages import go_to, job_title, link, page

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import psycopg
 
-from quincunx.store.database import CHANNEL, Database
+from quincunx.store.sql.database import CHANNEL, Database
 
 log = logging.getLogger(__name__)
 _WAIT_SECONDS = 0.5

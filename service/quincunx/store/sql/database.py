@@ -16,9 +16,9 @@ from typing import Any
 from sqlalchemy import Connection, Executable, bindparam, exc, func, literal_column, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from quincunx.store.disk import Disk
-from quincunx.store.engines import postgresql_engine, sqlite_engine
-from quincunx.store.schema import metadata
+from quincunx.store.sql.disk import Disk
+from quincunx.store.sql.engines import postgresql_engine, sqlite_engine
+from quincunx.store.sql.schema import metadata
 
 CHANNEL = "quincunx_ended"
 """The PostgreSQL notification channel that carries the id of each job that ends."""

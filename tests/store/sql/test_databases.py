@@ -10,12 +10,13 @@ import pytest
 from sqlalchemy import delete, text
 from tests.harness import free_port, until
 
-from quincunx.store.database import Database, Unavailable
-from quincunx.store.engines import Unsuitable
-from quincunx.store.jobs import LARGE, WHOLE, JobStore, NewJob
-from quincunx.store.listener import listen
-from quincunx.store.migration import migrate
-from quincunx.store.schema import tasks
+from quincunx.store.jobs import JobStore
+from quincunx.store.records import LARGE, WHOLE, NewJob
+from quincunx.store.sql.database import Database, Unavailable
+from quincunx.store.sql.engines import Unsuitable
+from quincunx.store.sql.listener import listen
+from quincunx.store.sql.migration import migrate
+from quincunx.store.sql.schema import tasks
 from quincunx.store.tasks import TaskQueue
 
 REQUEST = '"λ € 😀"'

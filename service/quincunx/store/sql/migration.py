@@ -11,11 +11,11 @@ from alembic.util import CommandError
 from sqlalchemy import Connection, inspect
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from quincunx.store.database import Database, Unavailable
-from quincunx.store.engines import Unsuitable
+from quincunx.store.sql.database import Database, Unavailable
+from quincunx.store.sql.engines import Unsuitable
 
 log = logging.getLogger(__name__)
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).parents[2]
 # A wheel has the scripts inside the package; a checkout has them at its root.
 SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parents[1] / "migrations"
 VERSION_TABLE = "quincunx_version"

@@ -5,7 +5,7 @@ import sqlite3
 
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 
-from quincunx.store.disk import LOG_BYTES
+from quincunx.store.sql.disk import LOG_BYTES
 
 OLDEST_SQLITE = (3, 35)
 """The first version with RETURNING."""

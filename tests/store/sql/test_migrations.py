@@ -4,9 +4,9 @@ from contextlib import closing
 
 from tests.stored import DUMPS, restore
 
-from quincunx.store.database import Database
 from quincunx.store.jobs import JobStore
-from quincunx.store.migration import migrate
+from quincunx.store.sql.database import Database
+from quincunx.store.sql.migration import migrate
 
 
 def test_old_jobs_are_unchanged_and_begin_the_event_feed(database_url):
