@@ -4,7 +4,7 @@ import html
 import re
 
 import quincunx.client as qx
-from quincunx.presentation.table import Column, Table
+from quincunx.presentation.tables.table import Column, Table
 
 
 def words(page):

@@ -32,7 +32,7 @@ Moment = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 2030-0
 
 def _print_jobs(jobs: "list[JobSummary]") -> None:
     from quincunx.presentation.display import as_text
-    from quincunx.presentation.table import Column, Table, numbers
+    from quincunx.presentation.tables.table import Column, Table, numbers
 
     rows = [
         [

@@ -19,7 +19,7 @@ Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 def _print_models(models: "Sequence[ModelSummary]") -> None:
     from quincunx.presentation.display import as_text
-    from quincunx.presentation.table import Column, Table, numbers
+    from quincunx.presentation.tables.table import Column, Table, numbers
 
     rows = [[m.name, str(m.version), f"{m.created_at.astimezone():%b %d %H:%M}", m.title or ""] for m in models]
     columns = [Column("name"), *numbers("version"), Column("stored"), Column("title")]

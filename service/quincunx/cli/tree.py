@@ -5,10 +5,10 @@ from typing import Any
 
 import typer
 
-from quincunx.presentation.declarations import axis_text, table_text
 from quincunx.presentation.notation import expression
 from quincunx.presentation.rounding import plain
-from quincunx.presentation.simulation import input_figures
+from quincunx.presentation.tables.declarations import axis_text, table_text
+from quincunx.presentation.tables.simulation import input_figures
 from quincunx.presentation.text import printable
 from quincunx.schemas.results import Input, Validation
 

@@ -33,8 +33,8 @@ class WorkbookOptions(NamedTuple):
 
 def imported(runner: "Runner", file: Path, options: WorkbookOptions) -> "Workbook":
     """Import a workbook. How its check went, and any warnings, go to standard error."""
+    from quincunx.presentation.tables.workbook import check_text
     from quincunx.presentation.text import printable
-    from quincunx.presentation.workbook import check_text
 
     workbook = runner.convert(file, **options._asdict())
     for line in (check_text(workbook), *(f"Warning: {notice.message}" for notice in workbook.warnings)):

@@ -17,7 +17,7 @@ from quincunx.client.workbooks import as_yaml
 from quincunx.jobs.schema import Job
 from quincunx.presentation.display import Block, as_html, as_text
 from quincunx.presentation.overview import batch_blocks, fit_blocks, simulation_blocks
-from quincunx.presentation.workbook import workbook_blocks
+from quincunx.presentation.tables.workbook import workbook_blocks
 from quincunx.schemas.base import Result
 from quincunx.schemas.batch import BatchResult, RowResult
 from quincunx.schemas.correlation import CorrelateResult, NearestResult

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal, TextIO
 
 from quincunx.presentation.rounding import plain
-from quincunx.presentation.table import Column, Table
+from quincunx.presentation.tables.table import Column, Table
 from quincunx.presentation.text import printable
 from quincunx.schemas.base import Histogram
 

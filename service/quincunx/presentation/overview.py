@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from quincunx.presentation import analyses, arrays, batch, fit, simulation
-from quincunx.presentation.correlations import alike_groups, correlation_table
 from quincunx.presentation.display import Block, SmallHistogram
 from quincunx.presentation.elements import Elements, is_array
 from quincunx.presentation.figures import answer_texts, answers_without_axes, array_answers, scalars, titled
-from quincunx.presentation.table import Table
+from quincunx.presentation.tables import analyses, arrays, batch, fit, simulation
+from quincunx.presentation.tables.correlations import alike_groups, correlation_table
+from quincunx.presentation.tables.table import Table
 from quincunx.schemas.base import Result
 from quincunx.schemas.batch import BatchResult
 from quincunx.schemas.fit import FitResult

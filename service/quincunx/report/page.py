@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from quincunx.engine.context import Context
-from quincunx.presentation.table import Column, Table
+from quincunx.presentation.tables.table import Column, Table
 from quincunx.report.charts.catalogue import subject_of
 from quincunx.report.charts.vega import FONT_RULE
 from quincunx.report.sections import batch, correlations, fit, simulation, workbook

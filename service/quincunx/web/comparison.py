@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from quincunx.presentation.figures import answer_texts, headline_percentiles, is_probability, scalar_answers, scalars
 from quincunx.presentation.notation import expression
 from quincunx.presentation.rounding import MISSING, Shown, shown
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.schemas.base import Estimate
 from quincunx.schemas.results import SimulationResult
 

@@ -3,10 +3,10 @@
 import json
 from typing import NamedTuple
 
-from quincunx.presentation.analyses import optimum_values
 from quincunx.presentation.figures import answer_texts, scalar_answers, scalars, shown_answer
 from quincunx.presentation.notation import expression
 from quincunx.presentation.rounding import shown
+from quincunx.presentation.tables.analyses import optimum_values
 from quincunx.schemas.results import SimulationResult
 
 _MOST_CHOICES = 500

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from quincunx.jobs.tables.places import members
 from quincunx.presentation.rounding import MISSING
-from quincunx.presentation.simulation import input_figures
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.simulation import input_figures
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.schemas.results import Validation
 
 _MOST_INPUTS = 60

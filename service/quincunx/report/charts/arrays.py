@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from quincunx.presentation.declarations import captions
 from quincunx.presentation.elements import Dimension, Elements
 from quincunx.presentation.figures import headline_percentiles, is_probability
+from quincunx.presentation.tables.declarations import captions
 from quincunx.report.charts.vega import (
     GREY,
     INK,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quincunx.presentation.fit import curve_name
+from quincunx.presentation.tables.fit import curve_name
 from quincunx.report.charts.vega import (
     GREY,
     INK,

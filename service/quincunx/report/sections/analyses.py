@@ -2,11 +2,11 @@
 
 from itertools import islice
 
-from quincunx.presentation import analyses as tables
 from quincunx.presentation.figures import answers_without_axes
 from quincunx.presentation.notation import expression
 from quincunx.presentation.rounding import Shown, shown
-from quincunx.presentation.table import Column, Table
+from quincunx.presentation.tables import analyses as tables
+from quincunx.presentation.tables.table import Column, Table
 from quincunx.report.charts import influences, outputs
 from quincunx.report.run import FinishedSimulation
 from quincunx.report.sections.blocks import Block, Card, Cards, Grid, Section, estimate_card, figure

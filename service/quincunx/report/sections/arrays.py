@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from quincunx.presentation import arrays as tables
 from quincunx.presentation.elements import Elements
-from quincunx.presentation.simulation import outputs_table
+from quincunx.presentation.tables import arrays as tables
+from quincunx.presentation.tables.simulation import outputs_table
 from quincunx.report.charts import arrays, outputs
 from quincunx.report.run import FinishedSimulation
 from quincunx.report.sections.blocks import Block, Grid, Section, figure

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from quincunx.presentation.batch import batch_tables, size_text
+from quincunx.presentation.tables.batch import batch_tables, size_text
 from quincunx.report.sections.blocks import Report, Section
 from quincunx.schemas.batch import BatchResult
 

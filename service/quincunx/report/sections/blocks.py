@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from quincunx.presentation.rounding import MISSING, Shown
-from quincunx.presentation.table import Table
+from quincunx.presentation.tables.table import Table
 from quincunx.report.charts.vega import WIDTH, Spec, converted
 from quincunx.report.run import NoChart
 from quincunx.schemas.errors import QuincunxError

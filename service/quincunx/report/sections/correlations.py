@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-from quincunx.presentation.correlations import correlation_table
 from quincunx.presentation.rounding import plain
-from quincunx.presentation.table import Table, numbers
+from quincunx.presentation.tables.correlations import correlation_table
+from quincunx.presentation.tables.table import Table, numbers
 from quincunx.report.charts.catalogue import CHARTS
 from quincunx.report.sections.blocks import Block, Card, Cards, Grid, Report, Section, figure
 from quincunx.schemas.correlation import CorrelateResult, NearestResult

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from quincunx.presentation import fit as tables
+from quincunx.presentation.tables import fit as tables
 from quincunx.report.charts import fits
 from quincunx.report.sections.blocks import Card, Cards, Grid, Report, Section, figure
 from quincunx.schemas.fit import FitResult

@@ -3,11 +3,11 @@
 import re
 from itertools import groupby, islice
 
-from quincunx.presentation.declarations import axis_text, cells_table, table_text
 from quincunx.presentation.figures import headline_percentiles
 from quincunx.presentation.notation import expression
-from quincunx.presentation.simulation import input_figures
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.declarations import axis_text, cells_table, table_text
+from quincunx.presentation.tables.simulation import input_figures
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.report.charts import graph
 from quincunx.report.run import FinishedSimulation
 from quincunx.report.sections.blocks import Section, figure

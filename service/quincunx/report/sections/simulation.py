@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from quincunx.presentation import simulation as tables
-from quincunx.presentation.correlations import alike_groups, correlation_table
 from quincunx.presentation.elements import Elements, is_array
 from quincunx.presentation.figures import (
     answer_texts,
@@ -16,7 +14,9 @@ from quincunx.presentation.figures import (
     shown_percentile,
 )
 from quincunx.presentation.rounding import shown
-from quincunx.presentation.table import Table
+from quincunx.presentation.tables import simulation as tables
+from quincunx.presentation.tables.correlations import alike_groups, correlation_table
+from quincunx.presentation.tables.table import Table
 from quincunx.report.charts import influences, outputs, pairs, tails
 from quincunx.report.run import FinishedSimulation, varies
 from quincunx.report.sections import analyses, arrays, model

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from quincunx.presentation.workbook import check_text, workbook_tables
+from quincunx.presentation.tables.workbook import check_text, workbook_tables
 from quincunx.report.sections.blocks import Report, Section
 from quincunx.schemas.workbooks import WorkbookResult
 

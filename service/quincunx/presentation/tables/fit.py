@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from quincunx.presentation.rounding import plain, shown
-from quincunx.presentation.simulation import statistics_table
-from quincunx.presentation.table import INTERVAL, Column, Table, numbers
+from quincunx.presentation.tables.simulation import statistics_table
+from quincunx.presentation.tables.table import INTERVAL, Column, Table, numbers
 from quincunx.schemas.fit import DataSummary, FamilyFit, FitResult
 
 REJECTED_BELOW = 0.05

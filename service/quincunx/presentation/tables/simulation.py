@@ -10,7 +10,7 @@ from quincunx.presentation.figures import (
     shown_percentile,
 )
 from quincunx.presentation.rounding import percent, plain, shown
-from quincunx.presentation.table import INTERVAL, Column, Table, numbers
+from quincunx.presentation.tables.table import INTERVAL, Column, Table, numbers
 from quincunx.schemas.base import Estimate
 from quincunx.schemas.results import Answer, Input, SimulationResult, Summary
 

@@ -1,6 +1,6 @@
 """The tables of an imported workbook: where its cells are in a result, and how its check went."""
 
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.schemas.workbooks import WorkbookResult
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quincunx.presentation.rounding import plain
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.schemas.base import label_text
 
 _MOST_LISTED = 12

@@ -7,8 +7,8 @@ from typing import Any
 from quincunx.presentation.elements import Elements, Label
 from quincunx.presentation.figures import headline_percentiles, shown_answer
 from quincunx.presentation.rounding import plain, shown
-from quincunx.presentation.simulation import exact_value, outputs_table
-from quincunx.presentation.table import INTERVAL, Column, Table, numbers
+from quincunx.presentation.tables.simulation import exact_value, outputs_table
+from quincunx.presentation.tables.table import INTERVAL, Column, Table, numbers
 from quincunx.schemas.base import Estimate, label_text
 from quincunx.schemas.results import Answer, Summary
 

@@ -14,7 +14,7 @@ from quincunx.presentation.figures import (
     variance_shares,
 )
 from quincunx.presentation.rounding import Shown, plain, shown
-from quincunx.presentation.table import INTERVAL, Column, Table, numbers
+from quincunx.presentation.tables.table import INTERVAL, Column, Table, numbers
 from quincunx.schemas.analyses import DecisionReport, Indices, Optimum
 from quincunx.schemas.base import Estimate
 from quincunx.schemas.results import Answer, Scenario, SimulationResult, Summary, VectorAnswer, VectorSummary

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from quincunx.presentation.figures import scalar_answers
 from quincunx.presentation.rounding import shown
-from quincunx.presentation.table import INTERVAL, Column, Table, numbers
+from quincunx.presentation.tables.table import INTERVAL, Column, Table, numbers
 from quincunx.schemas.batch import BatchResult, RowResult
 
 _MOST_QUERIES = 6

@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from quincunx.presentation.rounding import MISSING
-from quincunx.presentation.table import Column, Table, numbers
+from quincunx.presentation.tables.table import Column, Table, numbers
 from quincunx.schemas.correlation import CorrelationReport
 
 _FEWEST_FOLDED = 4
