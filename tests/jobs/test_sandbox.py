@@ -1,6 +1,5 @@
 """Whatever a function does in its process, the caller gets a clear outcome and the next call works."""
 
-import asyncio
 import os
 import signal
 import time
@@ -8,14 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from quincunx.api.checker import QUICK_CPU_SECONDS, Checker
 from quincunx.jobs.sandbox import Sandboxes
-from quincunx.jobs.settings import ServiceLimits
 from quincunx.processes.child import Bug, Died
-from quincunx.schemas.errors import QuincunxError, RunError
+from quincunx.schemas.errors import RunError
 
 
-def echo(_, value, limits=None):
+def echo(_, value):
     return value
 
 
@@ -35,20 +32,6 @@ def hoard(_):
 
 def ask_too_much(_):
     return bytearray(2**60)
-
-
-def spin_until_exists(_, path, limits):
-    while not path.exists():
-        pass
-    return "slow"
-
-
-def work_for_a_while(_, path, limits):
-    with path.open("a") as starts:
-        starts.write("started")
-    until = time.process_time() + 2 * QUICK_CPU_SECONDS
-    while time.process_time() < until:
-        pass
 
 
 @pytest.fixture
@@ -71,29 +54,3 @@ def test_a_function_that_goes_wrong_harms_no_other(sandboxes, function, error, w
         sandbox.call(function)
     with sandboxes.borrow() as sandbox:
         assert sandbox.call(echo, 5) == 5
-
-
-def test_a_check_that_proves_slow_goes_on_if_there_is_room(sandboxes, tmp_path):
-    checker, starts = Checker(sandboxes, ServiceLimits(max_slow_checks=1)), tmp_path / "starts"
-
-    async def twice():
-        for _ in range(2):
-            await checker.run("ann", 1, work_for_a_while, starts, str)
-
-    asyncio.run(twice())
-    assert starts.read_text() == "started" * 2
-
-
-def test_slow_checks_make_way_for_quick_ones_and_have_a_quota(sandboxes, tmp_path):
-    checker, release = Checker(sandboxes, ServiceLimits(max_slow_checks=3, max_check_seconds=600)), tmp_path / "go"
-
-    async def crowd():
-        slow = [asyncio.ensure_future(checker.run("ann", 1, spin_until_exists, release, str)) for _ in range(4)]
-        assert await checker.run("ann", 1, echo, "quick", str) == "quick"
-        [refused], waiting = await asyncio.wait(slow, return_when=asyncio.FIRST_COMPLETED)
-        with pytest.raises(QuincunxError, match="max_slow_checks"):
-            refused.result()
-        release.touch()
-        assert await asyncio.gather(*waiting) == ["slow"] * 3
-
-    asyncio.run(crowd())

@@ -8,10 +8,10 @@ from fastapi import Depends, FastAPI
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
 
 from quincunx.api.access import Access
-from quincunx.api.errors import add_error_handlers
-from quincunx.api.inputs import refuse_unused_input
+from quincunx.api.messages.errors import add_error_handlers
+from quincunx.api.messages.inputs import refuse_unused_input
 from quincunx.api.middleware import RequestMiddleware
-from quincunx.api.routes import catalogue, docs, events, health, jobs, models, reports, rows, submissions
+from quincunx.api.routes import catalogue, docs, events, health, jobs, metrics, models, reports, rows, submissions
 from quincunx.api.services import Services
 from quincunx.api.traffic.allowances import AllowanceMiddleware
 
@@ -44,15 +44,8 @@ def routed_app() -> FastAPI:
         dependencies=[Depends(refuse_unused_input)],
         generate_unique_id_function=lambda route: route.name,
     )
-    app.include_router(submissions.router)
-    app.include_router(models.router)
-    app.include_router(jobs.router)
-    app.include_router(rows.router)
-    app.include_router(events.router)
-    app.include_router(reports.router)
-    app.include_router(catalogue.router)
-    app.include_router(health.router)
-    app.include_router(docs.router)
+    for module in (submissions, models, jobs, rows, events, reports, catalogue, health, metrics, docs):
+        app.include_router(module.router)
     return app
 
 

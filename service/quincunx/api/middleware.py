@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quincunx.api.access import Access, challenge
-from quincunx.api.errors import problem_response
+from quincunx.api.messages.errors import problem_response
 from quincunx.jobs.problems import internal_error
 from quincunx.jobs.settings import PATH_PREFIX
 from quincunx.schemas.errors import QuincunxError

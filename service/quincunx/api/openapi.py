@@ -15,7 +15,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from quincunx.analysis.job_kind import JobKind
 from quincunx.analysis.kinds import KINDS
 from quincunx.api.access import PUBLIC
-from quincunx.api.errors import problems
+from quincunx.api.messages.errors import problems
 from quincunx.jobs.readers import Option, reader_of
 from quincunx.jobs.schema import Derivation, EventPage, Job, JobPage, JobSummary, ModelPage, StoredModel, Tags
 from quincunx.schemas.batch import RowPage

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from fastapi import Request, Response
 
-from quincunx.api.inputs import read_body
+from quincunx.api.messages.inputs import read_body
 from quincunx.api.services import services_of
 from quincunx.jobs.admission import Submission, admit, admit_model
 from quincunx.jobs.forms import Body, parts_of

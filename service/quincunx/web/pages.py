@@ -10,7 +10,7 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from quincunx.api.rendering import path_to
+from quincunx.api.messages.responses import path_to
 from quincunx.jobs.problems import Problem
 from quincunx.store.records import StoredJob
 

@@ -6,8 +6,8 @@ from importlib.resources import files
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
+from quincunx.api.messages.responses import path_to
 from quincunx.api.openapi import document
-from quincunx.api.rendering import path_to
 from quincunx.schemas.errors import QuincunxError
 
 router = APIRouter(include_in_schema=False)

@@ -6,14 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quincunx.api.errors import problems
-from quincunx.api.fields import Fields, parse_fields
-from quincunx.api.inputs import Limit, require_wait
+from quincunx.api.messages.errors import parameter_error, problems
+from quincunx.api.messages.fields import Fields, parse_fields
+from quincunx.api.messages.inputs import Limit, require_wait
+from quincunx.api.messages.responses import job_json, page_response
 from quincunx.api.openapi import returns
-from quincunx.api.rendering import job_json, page_response
 from quincunx.api.services import services_of
 from quincunx.jobs.schema import EventPage, JobSummary
-from quincunx.schemas.errors import ErrorDetail, RequestError
 
 router = APIRouter(prefix="/v1", tags=["Jobs"], default_response_class=Response, responses=problems(422))
 
@@ -37,8 +36,8 @@ async def list_events(
     position, deadline = int(after or 0), time.monotonic() + wait
     length = await asyncio.to_thread(services.store.feed_length, owner)
     if position > length:
-        detail = "'after' (query): This cursor is not from your feed. Leave it out to start from the beginning."
-        raise RequestError.of(ErrorDetail("", detail))
+        detail = "This cursor is not from your feed. Leave it out to start from the beginning."
+        raise parameter_error("after", detail)
     while True:
         if length > position:
             if ended := await asyncio.to_thread(services.store.ended, owner, limit, position):

@@ -11,11 +11,11 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from quincunx.analysis.kinds import KINDS
-from quincunx.api.errors import problems
-from quincunx.api.fields import Fields, parse_fields
-from quincunx.api.inputs import Limit, Wait, label_pairs, require_wait
+from quincunx.api.messages.errors import problems
+from quincunx.api.messages.fields import Fields, parse_fields
+from quincunx.api.messages.inputs import Limit, Wait, label_pairs, require_wait
+from quincunx.api.messages.responses import job_json, job_response, page_response
 from quincunx.api.openapi import ANY_JOB, job_model, returns
-from quincunx.api.rendering import job_json, job_response, page_response
 from quincunx.api.services import JOB_ID, CallersJobSummary, JobId, services_of
 from quincunx.jobs.schema import MODEL_NAME, JobPage, JobSummary, Status
 from quincunx.schemas.errors import QuincunxError

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query, Request, Response
 
 from quincunx.analysis.kinds import KINDS
-from quincunx.api.errors import problems
-from quincunx.api.inputs import Labels, Limit, Title, query_tags, read_submission
+from quincunx.api.messages.errors import problems
+from quincunx.api.messages.inputs import Labels, Limit, Title, query_tags, read_submission
+from quincunx.api.messages.responses import json_response, model_json, page_response, path_to
 from quincunx.api.openapi import request_body, returns
-from quincunx.api.rendering import json_response, model_json, page_response, path_to
 from quincunx.api.services import services_of
 from quincunx.jobs.admission import admit_model
 from quincunx.jobs.schema import MAX_VERSION, MODEL_NAME, ModelPage, StoredModel

@@ -12,9 +12,10 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.types import Receive, Scope, Send
 
-from quincunx.api.errors import problems
+from quincunx.api.messages.errors import problems
+from quincunx.api.messages.inputs import require_kind, require_result
+from quincunx.api.messages.responses import job_json, job_path
 from quincunx.api.render_pool import RenderPool
-from quincunx.api.rendering import job_json, job_path
 from quincunx.api.services import CallersJob, services_of
 from quincunx.report import page, tasks
 from quincunx.report.charts.catalogue import CHARTS
@@ -82,11 +83,6 @@ def _content(description: str, *media_types: str) -> dict[int | str, dict[str, A
     return {200: {"description": description, "content": {media.partition(";")[0]: {} for media in media_types}}}
 
 
-def _require_result(job: StoredJob) -> None:
-    if job.status != "succeeded":
-        raise QuincunxError("no_result", f"The job has no result: its status is '{job.status}'.")
-
-
 @router.get("/report", summary="Read a job's report", responses=_content("One self-contained page.", "text/html"))
 async def get_report(request: Request, job: CallersJob) -> Response:
     """Until the job ends, the page shows its progress. With keys on, a browser asks for a key's name and secret."""
@@ -110,7 +106,7 @@ async def get_chart(
     ] = None,
 ) -> Response:
     """The answer is 404 if the result holds nothing for this kind of chart."""
-    _require_result(job)
+    require_result(job)
     return _rendered(request, job, _CHART_TYPES[format], tasks.chart, kind, name, format)
 
 
@@ -121,9 +117,8 @@ async def get_chart(
 )
 async def get_summary(request: Request, job: CallersJob) -> Response:
     """The outputs, queries, percentiles, drivers, scenarios and inputs, with their numbers in full."""
-    if job.kind != "simulation":
-        raise QuincunxError("not_found", f"Only a simulation has a summary, and this job's kind is '{job.kind}'.")
-    _require_result(job)
+    require_kind(job, "simulation", "a summary")
+    require_result(job)
     return _rendered(request, job, MEDIA_TYPE, tasks.summary, "xlsx")
 
 
@@ -145,9 +140,8 @@ async def get_samples(
     """The run's own draws, made again from its seed. Trials that `given` rejects are left out, and if it weights the
     others, the last column is `trial.weight`.
     """
-    if job.kind != "simulation":
-        raise QuincunxError("not_found", f"Only a simulation has draws, and this job's kind is '{job.kind}'.")
-    _require_result(job)
+    require_kind(job, "simulation", "draws")
+    require_result(job)
     names = variables and [name.strip() for text in variables for name in _SEPARATOR.split(text) if name.strip()]
     lane, limits = request.app.state.render_pool.downloads, services_of(request).limits
     headers = _HEADERS | {

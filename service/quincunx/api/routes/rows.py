@@ -9,9 +9,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from quincunx.api.errors import problems
+from quincunx.api.messages.errors import problems
+from quincunx.api.messages.inputs import require_kind, require_result
+from quincunx.api.messages.responses import page_response
 from quincunx.api.openapi import FILE, returns
-from quincunx.api.rendering import page_response
 from quincunx.api.services import CallersJobSummary, services_of
 from quincunx.schemas.batch import RowPage, RowResult
 from quincunx.schemas.errors import QuincunxError
@@ -38,10 +39,8 @@ async def get_rows(
     ] = None,
 ) -> Response:
     """A page of JSON may hold fewer rows than `limit` if they are large. Go on until `next_cursor` is null."""
-    if job.kind != "batch":
-        raise QuincunxError("not_found", f"Only a batch has rows, and this job's kind is '{job.kind}'.")
-    if job.status != "succeeded":
-        raise QuincunxError("no_result", f"The job has no result: its status is '{job.status}'.")
+    require_kind(job, "batch", "rows")
+    require_result(job)
     store, start = services_of(request).store, int(cursor or 0)
     count = await asyncio.to_thread(store.row_count, job.id)
     if format == "json":

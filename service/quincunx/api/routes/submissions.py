@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 
 from quincunx.analysis.job_kind import JobKind
 from quincunx.analysis.kinds import KINDS
-from quincunx.api.errors import problems
-from quincunx.api.fields import Fields, parse_fields
-from quincunx.api.inputs import IdempotencyKey, Labels, Title, Wait, query_tags, read_submission, require_wait
+from quincunx.api.messages.errors import problems
+from quincunx.api.messages.fields import Fields, parse_fields
+from quincunx.api.messages.inputs import IdempotencyKey, Labels, Title, Wait, query_tags, read_submission, require_wait
+from quincunx.api.messages.responses import job_response, json_response
 from quincunx.api.openapi import job_model, request_body, returns, submission_responses
-from quincunx.api.rendering import job_response, json_response
 from quincunx.api.services import CallersJob, services_of
 from quincunx.jobs.admission import Submission, admit, dry_run
 from quincunx.jobs.forms import Body

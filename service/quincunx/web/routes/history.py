@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
-from quincunx.api.inputs import label_pairs
+from quincunx.api.messages.inputs import label_pairs
 from quincunx.api.services import JOB_ID, services_of
 from quincunx.store.records import JobFilter, StoredJob
 from quincunx.web.actions import in_child, refusal

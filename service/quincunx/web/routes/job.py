@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
-from quincunx.api.rendering import job_json
+from quincunx.api.messages.responses import job_json
 from quincunx.api.services import CallersJob, CallersJobSummary, services_of
 from quincunx.jobs.admission import Submission
 from quincunx.jobs.forms import Body

@@ -5,8 +5,8 @@ import re
 from fastapi import APIRouter, Request, Response
 
 from quincunx.api.access import require_own_page
-from quincunx.api.inputs import body_within
-from quincunx.api.rendering import path_to
+from quincunx.api.messages.inputs import body_within
+from quincunx.api.messages.responses import path_to
 from quincunx.api.services import services_of
 from quincunx.api.sessions import COOKIE, SESSION_SECONDS
 from quincunx.web.actions import Form, refusal

@@ -8,11 +8,13 @@ from fastapi.dependencies.utils import get_flat_params
 from fastapi.params import Query as QueryParameter
 from fastapi.routing import APIRoute
 
+from quincunx.api.messages.errors import parameter_error
 from quincunx.api.services import services_of
 from quincunx.jobs.admission import Submission
 from quincunx.jobs.forms import Body
 from quincunx.jobs.readers import reader_of
 from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError, suggestion
+from quincunx.store.records import StoredJob
 
 Wait = Annotated[
     float,
@@ -37,7 +39,19 @@ _declared_parameters: dict[str, dict[str, bool]] = {}
 """The `_query_parameters` of each route that has been called, by its id."""
 
 
+def require_kind(job: StoredJob, kind: str, what: str) -> None:
+    """Refuse to give `what`, such as "rows", of a job whose kind has none."""
+    if job.kind != kind:
+        raise QuincunxError("not_found", f"Only a {kind} has {what}, and this job's kind is '{job.kind}'.")
+
+
+def require_result(job: StoredJob) -> None:
+    if job.status != "succeeded":
+        raise QuincunxError("no_result", f"The job has no result: its status is '{job.status}'.")
+
+
 def require_wait(request: Request, seconds: float) -> None:
+    """Refuse a `wait` that is past the limit."""
     services_of(request).limits.require("max_wait_seconds", seconds, "", "seconds of 'wait'")
 
 
@@ -45,7 +59,7 @@ def label_pairs(labels: list[str] | None) -> tuple[tuple[str, str], ...]:
     """The names and values in `label` parameters."""
     for label in labels or ():
         if ":" not in label or "\0" in label:
-            raise _refusal("label", f"Write it as name:value, not '{label[:100]}'.")
+            raise parameter_error("label", f"Write it as name:value, not '{label[:100]}'.")
     return tuple((name, value) for name, _, value in (label.partition(":") for label in labels or ()))
 
 
@@ -53,7 +67,7 @@ def query_tags(title: str | None, labels: list[str] | None) -> dict[str, Any]:
     """The `title` and `label` parameters as the fields of a request."""
     pairs = set(label_pairs(labels))
     if len(dict(pairs)) < len(pairs):
-        raise _refusal("label", "A label has only one value.")
+        raise parameter_error("label", "A label has only one value.")
     return {name: value for name, value in (("title", title), ("labels", dict(sorted(pairs)))) if value}
 
 
@@ -101,9 +115,11 @@ async def refuse_unused_input(request: Request) -> None:
         for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
             if name not in declared:
                 known = f" It takes {', '.join(declared)}." if declared else " It takes none."
-                raise _refusal(name, f"This endpoint has no such parameter.{suggestion(name, declared) or known}")
+                raise parameter_error(
+                    name, f"This endpoint has no such parameter.{suggestion(name, declared) or known}"
+                )
             if count > 1 and not declared[name]:
-                raise _refusal(name, f"It is given {count} times, and takes one value.")
+                raise parameter_error(name, f"It is given {count} times, and takes one value.")
     has_body = request.headers.get("content-length", "0") != "0" or "transfer-encoding" in request.headers
     if has_body and "requestBody" not in (route.openapi_extra or {}):
         body = await body_within(request, _MAX_EMPTY_BODY_BYTES)
@@ -121,7 +137,3 @@ def _query_parameters(route: APIRoute) -> dict[str, bool]:
     }
     described = (route.openapi_extra or {}).get("parameters", ())
     return declared | {parameter["name"]: parameter["schema"]["type"] == "array" for parameter in described}
-
-
-def _refusal(parameter: str, detail: str) -> RequestError:
-    return RequestError.of(ErrorDetail("", f"'{parameter[:100]}' (query): {detail}"))

@@ -12,7 +12,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from quincunx.api.fields import Path, select
+from quincunx.api.messages.fields import Path, select
 from quincunx.api.services import services_of
 from quincunx.api.traffic.allowances import LARGE_BYTES
 from quincunx.schemas.errors import QuincunxError

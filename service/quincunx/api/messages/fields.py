@@ -11,7 +11,8 @@ from typing import Annotated, Any
 from fastapi import Query
 from pydantic import BaseModel
 
-from quincunx.schemas.errors import ErrorDetail, RequestError, suggestion
+from quincunx.api.messages.errors import parameter_error
+from quincunx.schemas.errors import suggestion
 
 Fields = Annotated[
     list[str] | None,
@@ -27,13 +28,13 @@ def parse_fields(fields: list[str] | None, model: type[BaseModel]) -> list[Path]
         return None
     paths = [tuple(path.strip().split(".")) for text in fields for path in text.split(",")]
     if len(paths) > _MAX_PATHS or max(map(len, paths)) > _MAX_STEPS:
-        raise _refusal(f"It takes at most {_MAX_PATHS} paths of {_MAX_STEPS} steps each.")
+        raise parameter_error("fields", f"It takes at most {_MAX_PATHS} paths of {_MAX_STEPS} steps each.")
     schema = _schema(model)
     for path in paths:
         known: set[str] = set()
         if not _leads_somewhere(schema, schema.get("$defs", {}), path, known):
             hint = suggestion(path[-1], known) or f" The fields there are: {', '.join(sorted(known))}." * bool(known)
-            raise _refusal(f"There is no field '{'.'.join(path)[:200]}' here.{hint}")
+            raise parameter_error("fields", f"There is no field '{'.'.join(path)[:200]}' here.{hint}")
     return paths
 
 
@@ -81,7 +82,3 @@ def _leads_somewhere(schema: Any, definitions: dict[str, Any], path: Path, known
     else:
         inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *([schema["items"]] if "items" in schema else ())]
     return any(_leads_somewhere(member, definitions, path, known) for member in inner)
-
-
-def _refusal(detail: str) -> RequestError:
-    return RequestError.of(ErrorDetail("", f"'fields' (query): {detail}"))

@@ -28,6 +28,11 @@ def problem_response(
     return response
 
 
+def parameter_error(name: str, detail: str) -> RequestError:
+    """The refusal of a query parameter."""
+    return RequestError.of(ErrorDetail("", f"'{name[:100]}' (query): {detail}"))
+
+
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's `responses` entries for its errors."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
