@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -12,17 +13,13 @@ from quincunx.jobs.settings import ServiceLimits
 from quincunx.schemas.errors import QuincunxError
 
 
-def echo(_, value, limits):
-    return value
-
-
-def spin_until_exists(_, path, limits):
+def spin_until_exists(path):
     while not path.exists():
         pass
     return "slow"
 
 
-def work_for_a_while(_, path, limits):
+def work_for_a_while(path):
     with path.open("a") as starts:
         starts.write("started")
     until = time.process_time() + 2 * QUICK_CPU_SECONDS
@@ -41,7 +38,7 @@ def test_a_check_that_proves_slow_goes_on_if_there_is_room(sandboxes, tmp_path):
 
     async def twice():
         for _ in range(2):
-            await checker.run("ann", 1, work_for_a_while, starts, str)
+            await checker.run("ann", 1, partial(work_for_a_while, starts), str)
 
     asyncio.run(twice())
     assert starts.read_text() == "started" * 2
@@ -51,8 +48,10 @@ def test_slow_checks_make_way_for_quick_ones_and_have_a_quota(sandboxes, tmp_pat
     checker, release = Checker(sandboxes, ServiceLimits(max_slow_checks=3, max_check_seconds=600)), tmp_path / "go"
 
     async def crowd():
-        slow = [asyncio.ensure_future(checker.run("ann", 1, spin_until_exists, release, str)) for _ in range(4)]
-        assert await checker.run("ann", 1, echo, "quick", str) == "quick"
+        slow = [
+            asyncio.ensure_future(checker.run("ann", 1, partial(spin_until_exists, release), str)) for _ in range(4)
+        ]
+        assert await checker.run("ann", 1, partial(str, "quick"), str) == "quick"
         [refused], waiting = await asyncio.wait(slow, return_when=asyncio.FIRST_COMPLETED)
         with pytest.raises(QuincunxError, match="max_slow_checks"):
             refused.result()

@@ -29,6 +29,6 @@ from quincunx.web.places import place_faults
 def test_a_fault_is_marked_at_its_place(text, line, marked):
     limits = Limits()
     with pytest.raises(RequestError) as refusal:
-        dry_run(None, Submission("simulation", Body(request_json(None, Draft(text, "", {}), limits))), limits)
-    [fault] = place_faults(None, (text, refusal.value.faults), limits)
+        dry_run(Submission("simulation", Body(request_json(Draft(text, "", {}), limits))), limits)
+    [fault] = place_faults(text, refusal.value.faults, limits)
     assert (fault.line, text[fault.start : fault.end]) == (line, marked)

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from quincunx.api.traffic.turns import SharedSlots
 from quincunx.jobs.sandbox import Sandboxes
 from quincunx.jobs.settings import ServiceLimits
-from quincunx.processes.child import Died, Overdue
+from quincunx.processes.child import Died, Overdue, Parent
 from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError
 
 R = TypeVar("R")
@@ -31,6 +31,10 @@ class _Abandoned(Exception):
     """Nobody is waiting for the check any more."""
 
 
+def _run_check(_: Parent, check: Callable[[], R]) -> R:
+    return check()
+
+
 class Checker:
     """Checks requests in two lanes, each of which takes keys in turn.
 
@@ -45,22 +49,22 @@ class Checker:
         self._threads = ThreadPoolExecutor(2 * _CHECKS_IN_EACH_LANE)
         self._slow_by_owner: Counter[str] = Counter()
 
-    async def run(self, owner: str, size: int, check: Callable[..., R], subject: Any, then: Callable[[R], T]) -> T:
-        """Return `then(check(parent, subject, limits))`, for a request of `size` bytes.
+    async def run(self, owner: str, size: int, check: Callable[[], R], then: Callable[[R], T]) -> T:
+        """Return `then(check())`, for a request of `size` bytes.
 
-        `check` runs in a child process. `then` runs in this one, on a thread, so it may block.
+        `check` runs in a child process, so it must be picklable, as a `partial` of a module's function is. `then` runs
+        in this process, on a thread, so it may block.
         """
         try:
             if size <= QUICK_BYTES:
                 with suppress(_NotQuick, Died):
-                    return await self._attempt(owner, check, subject, then, is_quick=True)
-            return await self._attempt(owner, check, subject, then, is_quick=False)
+                    return await self._attempt(owner, check, then, is_quick=True)
+            return await self._attempt(owner, check, then, is_quick=False)
         except Died:
             raise QuincunxError("unavailable", "The process that checked the request died. Try again.") from None
 
-    async def _attempt(
-        self, owner: str, check: Callable[..., R], subject: Any, then: Callable[[R], T], is_quick: bool
-    ) -> T:
+    async def _attempt(self, owner: str, check: Callable[[], R], then: Callable[[R], T], is_quick: bool) -> T:
+        """Run a check once, holding a slot of the lane in which it starts or of the one to which it moves."""
         loop, slot, is_over = asyncio.get_running_loop(), AsyncExitStack(), threading.Event()
 
         async def change_lane() -> bool:
@@ -77,7 +81,7 @@ class Checker:
             raise _NotQuick
 
         def work() -> T:
-            return then(self._call(check, subject, is_over, on_slow if is_quick else None))
+            return then(self._call(check, is_over, on_slow if is_quick else None))
 
         async with slot:
             await slot.enter_async_context(self._quick.take(owner) if is_quick else self._slow_slot(owner))
@@ -101,9 +105,7 @@ class Checker:
         finally:
             self._slow_by_owner[owner] -= 1
 
-    def _call(
-        self, check: Callable[..., R], subject: Any, is_over: threading.Event, on_slow: Callable[[], None] | None
-    ) -> R:
+    def _call(self, check: Callable[[], R], is_over: threading.Event, on_slow: Callable[[], None] | None) -> R:
         """Run a check in a sandbox. `on_slow` is called once, if the check passes `QUICK_CPU_SECONDS`."""
         limit = self._limits.max_check_seconds
         with self._sandboxes.borrow() as sandbox:
@@ -120,7 +122,7 @@ class Checker:
                         on_slow = None
 
             try:
-                return sandbox.call(check, subject, self._limits, seconds=limit, watch=watch)
+                return sandbox.call(_run_check, check, seconds=limit, watch=watch)
             except Overdue:
                 detail = f"Checking the request took longer than the limit of {limit:g} s (max_check_seconds)."
                 raise RequestError.of(

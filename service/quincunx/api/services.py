@@ -20,6 +20,7 @@ from quincunx.jobs.sandbox import Sandboxes
 from quincunx.jobs.schema import MODEL_NAME, Origin
 from quincunx.jobs.settings import Settings
 from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError
+from quincunx.schemas.limits import Limits
 from quincunx.store.jobs import JobStore
 from quincunx.store.liveness import Liveness
 from quincunx.store.models import ModelStore, ModelVersion
@@ -79,7 +80,7 @@ class Services:
     async def check(
         self,
         owner: str,
-        function: Callable[..., Any],
+        function: Callable[[Submission, Limits], Any],
         submission: Submission,
         then: Callable[[Any], T],
         made_before: Callable[[str | None], Awaitable[T | None]] | None = None,
@@ -95,7 +96,7 @@ class Services:
 
         while True:
             size = len(submission.body.content) + (len(submission.base.request) if submission.base else 0)
-            outcome = await self.checker.run(owner, size, function, submission, unless_incomplete)
+            outcome = await self.checker.run(owner, size, partial(function, submission, self.limits), unless_incomplete)
             if not isinstance(outcome, BaseNeeded):
                 return outcome
             if made_before and (earlier := await made_before(outcome.fingerprint)):
@@ -103,6 +104,7 @@ class Services:
             submission = replace(submission, base=await self._base(owner, outcome.origin))
 
     async def _base(self, owner: str, origin: Origin) -> Base:
+        """The stored request that a `from` names."""
         try:
             if origin.model is not None:
                 model = await self.find_model(owner, origin.model, origin.version)
@@ -139,7 +141,7 @@ class Services:
         return job
 
     async def cancel(self, job: StoredJob) -> None:
-        """A job that has ended stays as it is."""
+        """Cancel a job, and wake those who wait for it. One that has ended stays as it is."""
         await asyncio.to_thread(self.store.cancel, job.id)
         self.watcher.ended(job.id)
 

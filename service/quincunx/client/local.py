@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from quincunx.analysis.common.replacements import pointing_back
 from quincunx.client.errors import JobFailed, Refused, raising
 from quincunx.client.progress import Progress, reporting
 from quincunx.client.runner import Runnable, Runner, as_request, encoded
@@ -29,7 +28,10 @@ if TYPE_CHECKING:
 
 
 class Local(Runner):
-    """Threads and limits come from the same `QUINCUNX_` variables as a server's, unless they are given here."""
+    """Runs requests in this process, with no server.
+
+    Threads and limits come from the same `QUINCUNX_` variables as a server's, unless they are given here.
+    """
 
     def __init__(self, **settings: Any) -> None:
         found = Settings(**settings)
@@ -44,8 +46,7 @@ class Local(Runner):
         request = as_request(model, fields)
         with raising(Refused, request):
             composed = compose(SimulationRequest, decode(encoded(request), self.limits), self.limits)
-            with pointing_back(composed.moves):
-                return validate(parse(SimulationRequest, composed.document), self.limits)
+            return composed.checked(SimulationRequest, validate, self.limits)
 
     def compute(self, kind: str, request: Any, progress: Progress = None) -> Job:
         from threadpoolctl import threadpool_limits
@@ -54,8 +55,7 @@ class Local(Runner):
         with threadpool_limits(1):  # As on a server. BLAS rounds differently on more threads.
             with raising(Refused, request):
                 composed = compose(entry.request, decode(encoded(request), self.limits), self.limits)
-                with pointing_back(composed.moves):
-                    accepted = entry.check(parse(entry.request, composed.document), self.limits)
+                accepted = composed.checked(entry.request, entry.check, self.limits)
             filled = json.loads(accepted.request.model_dump_json())
             with raising(JobFailed, request), reporting(progress) as report, _stoppable(report) as step:
                 result = entry.run(parse(entry.request, filled), self._context(step))

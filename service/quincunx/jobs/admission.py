@@ -8,17 +8,15 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from quincunx.analysis.common.replacements import pointing_back
 from quincunx.analysis.job_kind import content_hash
 from quincunx.analysis.kinds import KINDS
 from quincunx.analysis.simulation.validation import validate
 from quincunx.jobs.composition import Composed, compose, origin_of
-from quincunx.jobs.documents import decode, parse, screen
+from quincunx.jobs.documents import decode, screen
 from quincunx.jobs.forms import Body
 from quincunx.jobs.readers import reader_of
 from quincunx.jobs.schema import Origin
 from quincunx.jobs.tables.parts import TableParts
-from quincunx.processes.child import Parent
 from quincunx.schemas.correlation import CorrelateRequest
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
 from quincunx.schemas.limits import Limits
@@ -39,6 +37,8 @@ class Base(NamedTuple):
 
 
 class BaseNeeded(NamedTuple):
+    """Asks the API for the stored request that a `from` names."""
+
     origin: Origin
     fingerprint: str | None
 
@@ -58,13 +58,12 @@ class Submission:
     base: Base | None = None
 
 
-def admit(_: Parent, submission: Submission, limits: Limits) -> NewJob | BaseNeeded:
+def admit(submission: Submission, limits: Limits) -> NewJob | BaseNeeded:
+    """Check a request of any kind, and give the job to queue."""
     kind, sent = KINDS[submission.kind], _read(submission, limits)
-    if needed := _base_needed(submission, sent):
-        return needed
-    composed = _compose(submission, sent, limits)
-    with pointing_back(composed.moves):
-        accepted = kind.check(parse(kind.request, composed.document), limits)
+    if isinstance(composed := _compose(submission, sent, limits), BaseNeeded):
+        return composed
+    accepted = composed.checked(kind.request, kind.check, limits)
     if isinstance(accepted.request, CorrelateRequest):  # Here the order of keys can be that of the matrix's rows.
         sent["variables"] = accepted.request.variables
     return NewJob(
@@ -79,25 +78,24 @@ def admit(_: Parent, submission: Submission, limits: Limits) -> NewJob | BaseNee
     )
 
 
-def admit_model(_: Parent, submission: Submission, limits: Limits) -> NewModel | BaseNeeded:
-    """A model keeps no defaults, so that each job made from it draws its own seed unless the model gives one."""
-    if needed := _base_needed(submission, sent := _read(submission, limits)):
-        return needed
-    composed = _compose(submission, sent, limits)
-    with pointing_back(composed.moves):
-        KINDS["simulation"].check(parse(SimulationRequest, composed.document), limits)
+def admit_model(submission: Submission, limits: Limits) -> NewModel | BaseNeeded:
+    """Check a simulation request, and give the model to store.
+
+    A model keeps no defaults, so that each job made from it draws its own seed unless the model gives one.
+    """
+    if isinstance(composed := _compose(submission, _read(submission, limits), limits), BaseNeeded):
+        return composed
+    composed.checked(SimulationRequest, KINDS["simulation"].check, limits)
     document = composed.tags.model_dump(exclude_defaults=True) | composed.document
     text = json.dumps(document, separators=(",", ":"), ensure_ascii=False)
     return NewModel(text, composed.tags.title, content_hash(document))
 
 
-def dry_run(_: Parent, submission: Submission, limits: Limits) -> str | BaseNeeded:
-    """What a simulation request would do, as JSON."""
-    if needed := _base_needed(submission, sent := _read(submission, limits)):
-        return needed
-    composed = _compose(submission, sent, limits)
-    with pointing_back(composed.moves):
-        return validate(parse(SimulationRequest, composed.document), limits).model_dump_json()
+def dry_run(submission: Submission, limits: Limits) -> str | BaseNeeded:
+    """Check a simulation request, and say as JSON what it would do."""
+    if isinstance(composed := _compose(submission, _read(submission, limits), limits), BaseNeeded):
+        return composed
+    return composed.checked(SimulationRequest, validate, limits).model_dump_json()
 
 
 def _read(submission: Submission, limits: Limits) -> Any:
@@ -114,13 +112,10 @@ def _read(submission: Submission, limits: Limits) -> Any:
     return sent
 
 
-def _base_needed(submission: Submission, sent: Any) -> BaseNeeded | None:
+def _compose(submission: Submission, sent: Any, limits: Limits) -> Composed | BaseNeeded:
+    """The whole request, with its tables read in. If it has a `from` that is not yet fetched, what to fetch."""
     if submission.base is None and (origin := origin_of(KINDS[submission.kind].request, sent)):
         return BaseNeeded(origin, _fingerprint(submission, sent))
-    return None
-
-
-def _compose(submission: Submission, sent: Any, limits: Limits) -> Composed:
     base = json.loads(submission.base.request) | submission.base.tags if submission.base else None
     if tables := _table_parts(submission):
         sent = tables.read_into(sent, limits, base)

@@ -4,13 +4,13 @@ The fields `title`, `labels`, `from` and `set` are dealt with here, for every ki
 refers to nothing outside itself, so deleting a model or a job never breaks a job that was made from it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from quincunx.analysis.common.replacements import Moves, apply_set
+from quincunx.analysis.common.replacements import Moves, apply_set, pointing_back
 from quincunx.jobs.documents import parse
 from quincunx.jobs.schema import Derivation, Origin, Tags
 from quincunx.schemas.batch import BATCH_FIELDS, BatchRequest
@@ -18,15 +18,24 @@ from quincunx.schemas.errors import ErrorDetail, RequestError
 from quincunx.schemas.limits import Limits
 from quincunx.schemas.request import SimulationRequest
 
+M = TypeVar("M", bound=BaseModel)
+R = TypeVar("R")
 _TAGS, _DERIVATION = ("title", "labels"), ("from", "set")
 
 
 @dataclass(frozen=True)
 class Composed:
+    """A request with `from` and `set` applied, and its title and labels taken off."""
+
     document: Any
     """The whole request, not yet checked."""
     tags: Tags
     moves: Moves = field(default_factory=dict)
+
+    def checked(self, schema: type[M], check: Callable[[M, Limits], R], limits: Limits) -> R:
+        """Parse the document and `check` it. A fault in something that `set` put there points to it under `/set`."""
+        with pointing_back(self.moves):
+            return check(parse(schema, self.document), limits)
 
 
 def origin_of(schema: type[BaseModel], sent: Any) -> Origin | None:

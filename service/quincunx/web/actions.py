@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import Request, Response
@@ -54,9 +55,10 @@ async def read_form(request: Request) -> Form:
     return await asyncio.to_thread(Form.of, content, request.headers.get("content-type", ""))
 
 
-async def in_child(request: Request, size: int, function: Callable[[Any, Any, Any], T], subject: Any) -> T:
-    """`function(parent, subject, limits)`, under the limits on a request's checks. `size` is the subject's bytes."""
-    return await services_of(request).checker.run(request.state.owner, size, function, subject, lambda found: found)
+async def in_child(request: Request, size: int, function: Callable[..., T], *args: Any) -> T:
+    """`function(*args)` in a child process, under the limits on a request's checks. `size` is that of the arguments."""
+    checker = services_of(request).checker
+    return await checker.run(request.state.owner, size, partial(function, *args), lambda found: found)
 
 
 async def start_job(request: Request, submission: Submission) -> Response:

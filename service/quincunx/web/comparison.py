@@ -24,8 +24,8 @@ class _Figure(NamedTuple):
     is_share: bool = False
 
 
-def compare(_: object, jobs: list[tuple[str, str]], __: object) -> list[Table]:
-    """From the request and the result of each of two jobs. It runs in a child process."""
+def compare(jobs: list[tuple[str, str]]) -> list[Table]:
+    """The tables that compare two jobs, each given as its request and its result. It runs in a child process."""
     requests = [json.loads(request) for request, _ in jobs]
     results = [SimulationResult.model_validate_json(result) for _, result in jobs]
     answers = [_answers(result, request["queries"]) for result, request in zip(results, requests, strict=True)]

@@ -57,7 +57,7 @@ class Source(NamedTuple):
     """To add to the model. One that exists is replaced, and keeps its unit and description."""
 
 
-def request_json(_: object, draft: Draft, limits: Limits) -> bytes:
+def request_json(draft: Draft, limits: Limits) -> bytes:
     """The request that a draft stands for, with its tables read in, as the command line would post it."""
 
     def open_file(name: str, _: str) -> bytes:
@@ -76,7 +76,7 @@ def request_json(_: object, draft: Draft, limits: Limits) -> bytes:
     return json.dumps(request, separators=(",", ":"), ensure_ascii=False).encode()
 
 
-def editable_text(_: object, source: Source, __: Limits) -> str:
+def editable_text(source: Source) -> str:
     """A stored request as YAML, without its title, which the editor shows apart."""
     request = json.loads(source.document)
     if source.is_result:

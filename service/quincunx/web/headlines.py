@@ -20,14 +20,13 @@ class Headline(NamedTuple):
     answer: str = ""
 
 
-def headline(_: object, subject: tuple[str, str, str], __: object) -> Headline:
-    """From a job's kind, request and result."""
-    kind, request, result = subject[0], json.loads(subject[1]), json.loads(subject[2])
-    if kind == "fit" and result["ranking"]:
-        return Headline("Best fit", result["ranking"][0])
+def headline(kind: str, request: str, result: str) -> Headline:
+    """The headline of a job that has succeeded. Its request and result are JSON text."""
+    if kind == "fit" and (ranking := json.loads(result)["ranking"]):
+        return Headline("Best fit", ranking[0])
     if kind != "simulation":
         return Headline()
-    question, answer = _first_answer(SimulationResult.model_validate(result), request["queries"])
+    question, answer = _first_answer(SimulationResult.model_validate_json(result), json.loads(request)["queries"])
     return Headline(question[:_LONGEST_TEXT], answer[:_LONGEST_TEXT])
 
 
@@ -45,7 +44,7 @@ def _first_answer(result: SimulationResult, queries: dict[str, str]) -> Headline
     return Headline()
 
 
-def variables(_: object, request: str, __: object) -> dict[str, str]:
+def variables(request: str) -> dict[str, str]:
     """A simulation's variables, each with its formula, or with "" if that is too long to edit on one line."""
     written = list(json.loads(request)["model"].get("variables", {}).items())[:_MOST_CHOICES]
     texts = {name: " ".join(expression(node).split()) for name, node in written}
@@ -56,15 +55,14 @@ def variables(_: object, request: str, __: object) -> dict[str, str]:
     }
 
 
-def fitted(_: object, result: str, __: object) -> dict[str, str]:
+def fitted(result: str) -> dict[str, str]:
     """A fit's families, best first, each with its expression."""
     fit = json.loads(result)
     return {family: fit["families"][family]["variable"] for family in fit["ranking"]}
 
 
-def with_question(_: object, subject: tuple[str, str, str], __: object) -> dict[str, str]:
-    """From a request, a name that may be empty and a query: the request's queries, with the new one first."""
-    request, name, query = subject
+def with_question(request: str, name: str, query: str) -> dict[str, str]:
+    """A request's queries, with a new one put first. If `name` is empty, it gets one such as `question_1`."""
     queries = json.loads(request)["queries"]
     name = name or next(f"question_{k}" for k in range(1, len(queries) + 2) if f"question_{k}" not in queries)
     return {name: query} | {key: text for key, text in queries.items() if key != name}

@@ -25,9 +25,8 @@ class PlacedFault(NamedTuple):
     end: int = 0
 
 
-def place_faults(_: object, subject: tuple[str, Sequence[ErrorDetail]], limits: Limits) -> list[PlacedFault]:
-    """In the order of the text. It runs in a child process."""
-    text, faults = subject
+def place_faults(text: str, faults: Sequence[ErrorDetail], limits: Limits) -> list[PlacedFault]:
+    """Each fault with its place in the editor's text, in the order of those places. It runs in a child process."""
     root = _tree(text, limits) if any(fault.pointer for fault in faults) else None
     placed = []
     for fault in faults:

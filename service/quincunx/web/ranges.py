@@ -14,14 +14,16 @@ _MOST_INPUTS = 60
 
 
 class Ranges(NamedTuple):
+    """A table of each input's percentiles and mean, and a line on what the run would do."""
+
     table: Table
     summary: str
 
 
-def ranges(_: object, subject: tuple[bytes, str], __: object) -> Ranges:
-    """From a request and the answer of its dry run. It runs in a child process."""
-    validation = Validation.model_validate_json(subject[1])
-    written = {name: k for k, name in enumerate(members(json.loads(subject[0]), "model", "variables"))}
+def ranges(request: bytes, dry_run: str) -> Ranges:
+    """The ranges of a request's inputs, from the answer of its dry run. It runs in a child process."""
+    validation = Validation.model_validate_json(dry_run)
+    written = {name: k for k, name in enumerate(members(json.loads(request), "model", "variables"))}
     inputs = sorted(validation.inputs.items(), key=lambda item: written.get(re.split(r"[#\[]", item[0])[0], 0))
     levels = sorted({key for found in validation.inputs.values() for key in found.percentiles}, key=float)
     keys = sorted({min(levels, key=lambda key: abs(float(key) - at)) for at in (5, 50, 95) if levels}, key=float)

@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
@@ -84,6 +85,7 @@ def page_response(items: Iterable[str], next_cursor: str | None) -> Response:
 async def job_response(
     request: Request, job: StoredJob, is_submission: bool = False, paths: list[Path] | None = None
 ) -> Response:
+    """A job as the answer to a read or, with its status and `Location`, to the submission that made it."""
     text = await _cut_down(request, job, paths) if paths else job_json(request, job)
     headers = {} if job.ended else {"Retry-After": "1"}
     if not is_submission:
@@ -92,7 +94,7 @@ async def job_response(
 
 
 async def _cut_down(request: Request, job: StoredJob, paths: list[Path]) -> str:
-    """Parsing a large document would hold the GIL and stall every caller, so a child process does it."""
+    """The parts of a job that `paths` lead to. A large document is parsed in a child, so as not to hold the GIL."""
     named = {path[0] for path in paths}
     job = job._replace(
         request=job.request if "request" in named else "", result=job.result if "result" in named else None
@@ -100,14 +102,10 @@ async def _cut_down(request: Request, job: StoredJob, paths: list[Path]) -> str:
     to_parse = named - {path[0] for path in paths if len(path) == 1}
     size = sum(len(getattr(job, name) or "") for name in to_parse & {"request", "result"})
     if size > LARGE_BYTES:
-        subject = job_path(request, job), job, True, paths
+        cut_down = partial(_job_json, job_path(request, job), job, True, paths)
         with suppress(QuincunxError):  # A caller who has just made a job must hear of it, however busy the checks are.
-            return await services_of(request).checker.run(request.state.owner, size, _job_json_in_child, subject, str)
+            return await services_of(request).checker.run(request.state.owner, size, cut_down, str)
     return job_json(request, job, paths=paths)
-
-
-def _job_json_in_child(_: object, subject: tuple[Any, ...], __: object) -> str:
-    return _job_json(*subject)
 
 
 def _spliced(values: dict[str, Any], texts: dict[str, str | None]) -> str:

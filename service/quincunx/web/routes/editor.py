@@ -104,7 +104,7 @@ async def _fitted_expression(request: Request, job_id: str, family: str, variabl
 async def check(request: Request) -> Response:
     async def describe(_: Form, submission: Submission) -> Response:
         validation = await services_of(request).check(request.state.owner, dry_run, submission, str)
-        found = await in_child(request, len(validation), ranges, (submission.body.content, validation))
+        found = await in_child(request, len(validation), ranges, submission.body.content, validation)
         return reply(html=fragment(request, "verdict.html", ranges=found), marks=[])
 
     return await _with_draft(request, describe)
@@ -122,15 +122,15 @@ async def store(request: Request) -> Response:
 
 async def _with_draft(request: Request, act: Callable[[Form, Submission], Awaitable[Response]]) -> Response:
     """Act on the request in the editor. If it is refused, answer with each fault at its place."""
-    form = await read_form(request)
+    form, limits = await read_form(request), services_of(request).limits
     tables = examples.example_tables(form.text("example")) if form.text("example") else {}
     draft = Draft(form.fields.get("text", ""), form.text("title"), tables | form.files)
     try:
-        content = await in_child(request, draft.size, request_json, draft)
+        content = await in_child(request, draft.size, request_json, draft, limits)
         return await act(form, Submission("simulation", Body(content)))
     except RequestError as error:
-        subject = draft.text, error.faults or [ErrorDetail("", error.detail)]
-    faults = await in_child(request, len(draft.text), place_faults, subject)
+        details = error.faults or [ErrorDetail("", error.detail)]
+    faults = await in_child(request, len(draft.text), place_faults, draft.text, details, limits)
     if is_scripted(request):
         marks = [[fault.start, fault.end] for fault in faults if fault.line]
         return reply(html=fragment(request, "verdict.html", faults=faults), marks=marks)

@@ -21,6 +21,8 @@ _MOST_BYTES_FOR_A_HEADLINE = 2**21
 
 
 class Found(NamedTuple):
+    """One page of the list of jobs."""
+
     rows: list[tuple[StoredJob, Headline]]
     older_than: str | None
     """Where to go on from, if there may be more."""
@@ -54,7 +56,7 @@ async def _headline(request: Request, job: StoredJob) -> Headline:
         whole, size = found or (job, 0)
         known = Headline()
         if whole.result:
-            known = await in_child(request, size, headline, (job.kind, whole.request, whole.result))
+            known = await in_child(request, size, headline, job.kind, whole.request, whole.result)
         request.app.state.headlines[job.id] = known
     return known
 

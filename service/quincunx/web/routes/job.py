@@ -61,8 +61,8 @@ async def ask(request: Request, job: CallersJob) -> Response:
     form = await read_form(request)
     if job.kind != "simulation":
         raise refusal("Only a simulation takes questions.")
-    subject = job.request, form.text("name"), form.text("query")
-    queries = await in_child(request, len(job.request), headlines.with_question, subject)
+    name, query = form.text("name"), form.text("query")
+    queries = await in_child(request, len(job.request), headlines.with_question, job.request, name, query)
     return await start_job(request, _from(job, queries=queries))
 
 
