@@ -4,13 +4,13 @@ import math
 
 import pytest
 
-from quincunx.files.tables.reading import read_column
+from quincunx.files.tables.reading import read_named_column
 from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 
 
 def read(text, column=None, **options):
-    return read_column(text.encode(), column, Limits(), **options)
+    return read_named_column(text.encode(), column, Limits(), **options)[1]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from quincunx.files.tables.reading import read_column
+from quincunx.files.tables.reading import read_named_column
 from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 
@@ -19,7 +19,9 @@ RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships
 
 
 def read(content, column=None, decimal=None, **limits):
-    return read_column(content.encode() if isinstance(content, str) else content, column, Limits(**limits), decimal)
+    return read_named_column(
+        content.encode() if isinstance(content, str) else content, column, Limits(**limits), decimal
+    )[1]
 
 
 def cell(place, value):

@@ -7,7 +7,7 @@ import statistics
 import pytest
 from tests.files.test_reading import workbook
 
-from quincunx.files.tables.reading import read_column, read_table
+from quincunx.files.tables.reading import read_named_column, read_table
 from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 
@@ -25,7 +25,7 @@ def encoded(content):
 
 
 def costs(content, column="cost", **options):
-    return read_column(encoded(content), column, LIMITS, **options)
+    return read_named_column(encoded(content), column, LIMITS, **options)[1]
 
 
 def table(content, **options):

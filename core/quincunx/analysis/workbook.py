@@ -4,7 +4,7 @@ import base64
 
 from quincunx.analysis.job_kind import Accepted, JobKind
 from quincunx.engine.context import Context
-from quincunx.schemas.errors import ErrorDetail, RequestError
+from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 from quincunx.schemas.workbooks import WorkbookRequest, WorkbookResult
 
@@ -16,7 +16,7 @@ def _content(request: WorkbookRequest) -> bytes:
     try:
         return base64.b64decode(request.file, validate=True)
     except ValueError:
-        raise RequestError.of(ErrorDetail("/file", "'file' should be the workbook in base64.")) from None
+        raise RequestError.at("/file", "'file' should be the workbook in base64.") from None
 
 
 def _check(request: WorkbookRequest, limits: Limits) -> Accepted[WorkbookRequest]:

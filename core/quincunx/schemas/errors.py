@@ -34,6 +34,11 @@ class RequestError(QuincunxError):
         more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
         return cls(code, faults[0].detail + more, faults, extra)
 
+    @classmethod
+    def at(cls, where: str, detail: str) -> "RequestError":
+        """An invalid request with one fault, whose JSON pointer is `where`."""
+        return cls.of(ErrorDetail(where, detail))
+
 
 class RunError(QuincunxError):
     """The run cannot give a right answer, and running it again would not help."""

@@ -114,7 +114,7 @@ class Services:
             raise QuincunxError(error.code, error.detail, [ErrorDetail("/from", error.detail)]) from None
         if job.kind not in ("simulation", "batch"):
             detail = f"A request can start from a simulation or a batch, and this job's kind is '{job.kind}'."
-            raise RequestError.of(ErrorDetail("/from/job", detail))
+            raise RequestError.at("/from/job", detail)
         return Base({"job": job.id}, job.request, job.tags)
 
     async def next_feed_length(self, owner: str) -> int:

@@ -23,7 +23,7 @@ _FIRST_CONTACT_SECONDS = 2
 
 
 class Connection:
-    """Every request sent here must be safe to repeat."""
+    """Sends HTTP requests, and tries again after a passing fault. So each request must be safe to repeat."""
 
     def __init__(self, url: str, api_key: str | None, retry_seconds: float) -> None:
         try:
@@ -55,7 +55,7 @@ class Connection:
         return self._open()
 
     def close(self) -> None:
-        """A later request, as for a result's draws, opens it again."""
+        """Close the connection. A later request, as for a result's draws, opens it again."""
         if http := vars(self).pop("_http", None):
             http.close()
 

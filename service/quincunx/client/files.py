@@ -10,7 +10,7 @@ from quincunx.client.yaml_reader import YamlReader
 from quincunx.files.text import decode_text
 from quincunx.jobs.documents import decode, screen
 from quincunx.jobs.tables.files import with_files_read
-from quincunx.schemas.errors import ErrorDetail, InvalidValue, RequestError
+from quincunx.schemas.errors import InvalidValue, RequestError
 from quincunx.schemas.limits import Limits
 
 
@@ -49,7 +49,7 @@ def read_request(content: bytes, suffix: str, limits: Limits) -> dict[str, Any]:
         else:
             screen(document := YamlReader(text, limits).read(), limits)
         if not isinstance(document, dict):
-            raise RequestError.of(ErrorDetail("", "The file should hold a request: an object with named fields."))
+            raise RequestError.at("", "The file should hold a request: an object with named fields.")
         return document
 
 

@@ -42,12 +42,17 @@ _POLL_SECONDS = 1
 
 
 class _State(BaseModel):
+    """The part of a job that is polled while it runs."""
+
     status: Status
     progress: float
 
 
 class Client(Runner):
-    """`url` and `api_key` default to QUINCUNX_URL and QUINCUNX_API_KEY. Faults are retried for `retry_seconds`."""
+    """Runs requests on a server, and manages the jobs and models that are stored there.
+
+    `url` and `api_key` default to QUINCUNX_URL and QUINCUNX_API_KEY. Faults are retried for `retry_seconds`.
+    """
 
     def __init__(self, url: str | None = None, api_key: str | None = None, *, retry_seconds: float = 60) -> None:
         url = url or os.environ.get("QUINCUNX_URL") or DEFAULT_URL

@@ -18,7 +18,7 @@ from quincunx.jobs.readers import reader_of
 from quincunx.jobs.schema import Origin
 from quincunx.jobs.tables.parts import TableParts
 from quincunx.schemas.correlation import CorrelateRequest
-from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
+from quincunx.schemas.errors import RequestError, pointer
 from quincunx.schemas.limits import Limits
 from quincunx.schemas.request import SimulationRequest
 from quincunx.store.models import NewModel
@@ -108,7 +108,7 @@ def _read(submission: Submission, limits: Limits) -> Any:
     for name, value in submission.tags.items() if isinstance(sent, dict) else ():
         if sent.setdefault(name, value) != value:
             detail = f"'{name}' has one value in the body and another in the query."
-            raise RequestError.of(ErrorDetail(pointer(name), detail))
+            raise RequestError.at(pointer(name), detail)
     return sent
 
 

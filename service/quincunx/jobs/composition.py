@@ -14,7 +14,7 @@ from quincunx.analysis.common.replacements import Moves, apply_set, pointing_bac
 from quincunx.jobs.documents import parse
 from quincunx.jobs.schema import Derivation, Origin, Tags
 from quincunx.schemas.batch import BATCH_FIELDS, BatchRequest
-from quincunx.schemas.errors import ErrorDetail, RequestError
+from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 from quincunx.schemas.request import SimulationRequest
 
@@ -56,7 +56,7 @@ def compose(schema: type[BaseModel], sent: Any, limits: Limits, base: Mapping[st
 
     derivation = parse(Derivation, _only(document, _DERIVATION))
     if derivation.origin and base is None:
-        raise RequestError.of(ErrorDetail("/from", "`from` names a model or a job on a server. Run it there."))
+        raise RequestError.at("/from", "`from` names a model or a job on a server. Run it there.")
     document, moves = _without(document, _TAGS + _DERIVATION), Moves()
     if derivation.set:
         parse(SimulationRequest, _only(document, ("model",)))

@@ -25,6 +25,8 @@ class Body:
 
 
 class Part(NamedTuple):
+    """One field or file of a form."""
+
     name: str
     content: bytes
     file_name: str | None
@@ -32,6 +34,8 @@ class Part(NamedTuple):
 
 
 class Unpacked(NamedTuple):
+    """A body sorted into files and options."""
+
     files: dict[str, bytes]
     """By name. A body that is not a form is one file, named ""."""
     options: dict[str, list[str]]
@@ -39,7 +43,7 @@ class Unpacked(NamedTuple):
 
 
 def is_json(content: bytes) -> bool:
-    """Judge by the content, since `curl -d` labels everything as a form and many clients label everything as JSON."""
+    """Whether a body is JSON. Its label is no guide: `curl -d` calls everything a form, and many clients JSON."""
     return bool(_JSON_START.match(decode_text(content)))
 
 
@@ -56,19 +60,24 @@ def unpack(body: Body, options: Mapping[str, bool], files: Collection[str], only
             continue
         if has_file_name or name in files:
             if name in found.files:
-                raise _refusal("", f"The form should hold one file named '{name[:100]}', and it holds more.")
+                raise RequestError.at("", f"The form should hold one file named '{name[:100]}', and it holds more.")
             if content or has_file_name:
                 found.files[name] = content
         elif name not in options:
             known = [*files, *options]
             hint = suggestion(name, known) or f" It takes {', '.join(known)}."
-            raise _refusal("", f"The form's field '{name[:100]}' is not known.{hint}")
+            raise RequestError.at("", f"The form's field '{name[:100]}' is not known.{hint}")
         elif text := content.decode(errors="replace"):
             values = found.options.setdefault(name, [])
             if values and text not in values and not options[name]:
-                raise _refusal(pointer(name), f"'{name}' is given twice, with different values.")
+                raise RequestError.at(pointer(name), f"'{name}' is given twice, with different values.")
             values += [text] * (text not in values)
     return found
+
+
+def truth(text: str) -> bool | str:
+    """An option as true or false. Other text is left for the schema to refuse."""
+    return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
 
 
 def is_form(content_type: str) -> bool:
@@ -99,10 +108,6 @@ def parts_of(body: Body) -> list[Part]:
         file.file_object.seek(0)
         parts.append(Part(_name(file), file.file_object.read(), (file.file_name or b"").decode(errors="replace")))
     return parts
-
-
-def _refusal(where: str, detail: str) -> RequestError:
-    return RequestError.of(ErrorDetail(where, detail))
 
 
 def _name(part: Field | File) -> str:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from quincunx.analysis.batch.table import read_rows
 from quincunx.jobs.documents import decode, screen
-from quincunx.jobs.forms import Body, is_form, is_json, parts_of, unpack
+from quincunx.jobs.forms import Body, Unpacked, is_form, is_json, parts_of, truth, unpack
 from quincunx.jobs.uploads import fit_document
-from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
+from quincunx.schemas.errors import RequestError, pointer
 from quincunx.schemas.limits import Limits
 
 
@@ -29,6 +29,8 @@ class Option(NamedTuple):
 
 @dataclass(frozen=True)
 class BodyReader:
+    """The forms that one kind of job's body may take, and how to read them."""
+
     read: Callable[[Body, Limits], Any]
     """Gives a screened document, or raises a `RequestError`. It runs in a sandbox."""
     options: Mapping[str, Option] = field(default_factory=dict)
@@ -51,40 +53,57 @@ def _read_json(body: Body, limits: Limits) -> Any:
     return decode(body.content, limits)
 
 
-def _unpack(body: Body, kind: str, limits: Limits) -> tuple[dict[str, bytes], dict[str, str]]:
-    """A body's files, and its options with the values of each joined by commas."""
+def _unpack(body: Body, kind: str) -> Unpacked:
     reader = READERS[kind]
     repeats = {name: option.repeats for name, option in reader.options.items()}
-    files, options = unpack(body, repeats, reader.parts, only_named=reader.takes_tables)
+    return unpack(body, repeats, reader.parts, only_named=reader.takes_tables)
+
+
+def _joined(options: dict[str, list[str]], limits: Limits) -> dict[str, str]:
+    """The options, screened, with the values of each joined by commas."""
     joined = {name: ",".join(values) for name, values in options.items()}
     screen(joined, limits)
-    return files, joined
+    return joined
+
+
+def _only_file(files: dict[str, bytes]) -> bytes:
+    if len(files) != 1:
+        raise RequestError.at("", f"The form should hold one file, and it holds {len(files)}.")
+    return next(iter(files.values()))
+
+
+def _with_fields(document: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A JSON request together with the fields that came beside it, as options or files."""
+    if both := given.keys() & document.keys():
+        raise RequestError.at(pointer(min(both)), f"'{min(both)}' is given both in the request and beside it.")
+    return document | given
 
 
 def _read_simulation(body: Body, limits: Limits) -> Any:
     """JSON, or a form that has it as `request`."""
-    files, _ = _unpack(body, "simulation", limits)
+    files, _ = _unpack(body, "simulation")
     if not files:
-        raise _refusal("", "The form needs a part named 'request', with the request as JSON.")
+        raise RequestError.at("", "The form needs a part named 'request', with the request as JSON.")
     return _read_json(Body(files.get("request", files.get("", b""))), limits)
 
 
 def _read_fit(body: Body, limits: Limits) -> Any:
-    files, options = _unpack(body, "fit", limits)
-    if len(files) != 1:
-        raise _refusal("", f"The form should hold one file, and it holds {len(files)}.")
-    [content] = files.values()
+    """A JSON request, a table file, or a form with one such file."""
+    files, options = _unpack(body, "fit")
     file_name = next((part.file_name for part in parts_of(body) if part.file_name), None)
-    return fit_document(content, options, limits, file_name)
+    return fit_document(_only_file(files), _joined(options, limits), limits, file_name)
 
 
 def _read_batch(body: Body, limits: Limits) -> Any:
     """JSON; or a table of rows, for the stored model that the options name; or a form with a request and a table."""
-    files, options = _unpack(body, "batch", limits)
+    files, listed = _unpack(body, "batch")
+    options = _joined(listed, limits)
     if "" in files:
         files = {"request" if is_json(files[""]) or not files[""].strip() else "rows": files[""]}
     if "request" not in files and "model" not in options:
-        raise _refusal("", "Send a JSON request. A table of rows needs ?model=NAME, or a form that also has `request`.")
+        raise RequestError.at(
+            "", "Send a JSON request. A table of rows needs ?model=NAME, or a form that also has `request`."
+        )
     document = _read_json(Body(files["request"]), limits) if "request" in files else {}
     if not isinstance(document, dict):
         return document  # The schema will refuse it.
@@ -99,37 +118,25 @@ def _read_batch(body: Body, limits: Limits) -> Any:
         given["rows"] = read_rows(files["rows"], limits, **options)
         screen(given["rows"], limits)
     elif options:
-        raise _refusal("", f"`{min(options)}` applies only to a table of rows in a file.")
-    for name in given.keys() & document.keys():
-        raise _refusal(pointer(name), f"'{name}' is given both in the request and beside it.")
-    return document | given
+        raise RequestError.at("", f"`{min(options)}` applies only to a table of rows in a file.")
+    return _with_fields(document, given)
 
 
 def _read_workbook(body: Body, limits: Limits) -> Any:
-    """The file goes into the document, so that the stored request can be replayed without it.
+    """A workbook, a form with one, or the JSON document that this makes of one, which is what the client posts.
 
-    That document is also what the client posts.
+    The file goes into the document, so that the stored request can be replayed without it.
     """
-    reader = READERS["workbook"]
-    files, options = unpack(body, {name: option.repeats for name, option in reader.options.items()}, reader.parts)
-    if len(files) != 1:
-        raise _refusal("", f"The form should hold one file, and it holds {len(files)}.")
-    [content] = files.values()
+    files, options = _unpack(body, "workbook")
+    content = _only_file(files)
     given: dict[str, Any] = {name + "s": options[name] for name in ("output", "input") if name in options}
-    for text in options.get("accept_differences", ()):  # Other text is left for the schema to refuse.
-        given["accept_differences"] = {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
+    for text in options.get("accept_differences", ()):
+        given["accept_differences"] = truth(text)
     screen(given, limits)
     if not content.lstrip().startswith(b"{"):
         limits.require("max_upload_bytes", len(content), "", "bytes")
         return {"file": base64.b64encode(content).decode(), **given}
-    document = decode(content, limits)
-    for name in given.keys() & document.keys():
-        raise _refusal(pointer(name), f"'{name}' is given both in the request and beside it.")
-    return document | given
-
-
-def _refusal(where: str, detail: str) -> RequestError:
-    return RequestError.of(ErrorDetail(where, detail))
+    return _with_fields(decode(content, limits), given)
 
 
 _TABLE_FILE = "A CSV, TSV or XLSX file."

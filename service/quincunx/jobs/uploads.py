@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from quincunx.jobs.documents import decode, screen
-from quincunx.jobs.forms import is_json
+from quincunx.jobs.forms import is_json, truth
 from quincunx.presentation.text import printable
-from quincunx.schemas.errors import ErrorDetail, RequestError
+from quincunx.schemas.errors import RequestError
 from quincunx.schemas.limits import Limits
 
 _LONGEST_NAME = 200
-_TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _IN_A_LIST = {
     "missing": " In a list, a missing value is null.",
     "censored": " In a list, a censored value is a pair, such as [5, null].",
@@ -26,7 +25,7 @@ def fit_document(body: bytes, options: dict[str, str], limits: Limits, file_name
     if is_json(body):
         limits.require("max_body_bytes", len(body), "", "bytes")
         if not isinstance(document := decode(body, limits), dict):
-            raise RequestError.of(ErrorDetail("", 'Send the values inside an object: {"data": [...]}.'))
+            raise RequestError.at("", 'Send the values inside an object: {"data": [...]}.')
         refuse_file_options(options)
     else:
         layout = {name: options.get(name) for name in ("decimal", "missing", "lines", "censored")}
@@ -34,9 +33,7 @@ def fit_document(body: bytes, options: dict[str, str], limits: Limits, file_name
 
     for name, value in _members(options).items():
         if document.setdefault(name, value) != value:
-            raise RequestError.of(
-                ErrorDetail(f"/{name}", f"'{name}' has one value in the body and another in the query.")
-            )
+            raise RequestError.at(f"/{name}", f"'{name}' has one value in the body and another in the query.")
     return document
 
 
@@ -55,10 +52,11 @@ def refuse_file_options(options: Mapping[str, object]) -> None:
         if options.get(name) not in (None, ""):
             advice = _IN_A_LIST.get(name, "")
             detail = f"`{name}` applies only to a data file.{advice}"
-            raise RequestError.of(ErrorDetail(f"/{name}", detail))
+            raise RequestError.at(f"/{name}", detail)
 
 
 def _members(options: dict[str, str]) -> dict[str, Any]:
+    """The options that are fields of a fit's request, as JSON would have them."""
     members: dict[str, Any] = {}
     if families := [name.strip() for name in options.get("families", "").split(",") if name.strip()]:
         members["families"] = families
@@ -69,5 +67,5 @@ def _members(options: dict[str, str]) -> dict[str, Any]:
         if text := options.get(name):
             members[name] = float(text) if _NUMBER.fullmatch(text) else text
     if text := options.get("free_loc"):
-        members["free_loc"] = _TRUTHS.get(text.lower(), text)
+        members["free_loc"] = truth(text)
     return members

@@ -17,7 +17,7 @@ from quincunx.language.model import LoweredModel
 from quincunx.language.queries.facts import query_facts
 from quincunx.numerics.arrays import Floats
 from quincunx.presentation.figures import scalars
-from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError, suggestion
+from quincunx.schemas.errors import QuincunxError, RequestError, suggestion
 from quincunx.schemas.request import Model, SimulationRequest
 from quincunx.schemas.results import SimulationResult, Summary, VectorSummary
 
@@ -41,9 +41,7 @@ def pick(options: Mapping[str, T], name: str | None, what: str) -> tuple[str, T]
         raise NoChart.because(f"The job has no {what} to draw.")
     name = next(iter(options)) if name is None else name
     if name not in options:
-        raise RequestError.of(
-            ErrorDetail("", f"The job has no {what} named '{name[:100]}'.{suggestion(name, options)}")
-        )
+        raise RequestError.at("", f"The job has no {what} named '{name[:100]}'.{suggestion(name, options)}")
     return name, options[name]
 
 
@@ -80,7 +78,7 @@ class FinishedSimulation:
 
     @property
     def plan(self) -> Plan:
-        """That of the run's own trials. Raises `engine_changed` if this release cannot make them."""
+        """The plan of the run's own trials. Raises `engine_changed` if this release cannot make them."""
         if isinstance(found := self._plan_or_error, QuincunxError):
             raise found
         return found

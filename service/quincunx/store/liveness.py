@@ -30,7 +30,7 @@ class Liveness:
         self._row = {"id": secrets.token_hex(8), "runs_jobs": runs_jobs}
 
     def renew(self) -> None:
-        """This is a real write, so it also proves that the database takes them."""
+        """Say that this process is alive. It is a real write, so it also proves that the database takes writes."""
         with self._database.write(durable=False) as session:
             session.run(_RENEW[session.is_postgresql], seconds=self._seconds, **self._row)
             session.run(_FORGET_LAPSED)

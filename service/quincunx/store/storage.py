@@ -43,7 +43,7 @@ _DELETE_JOBS = delete(jobs).where(_is_listed)
 
 
 class DiskFull(QuincunxError):
-    """Unlike an owner's limit, this may pass by itself."""
+    """The disk has no room. Unlike an owner's limit, that may change without the owner deleting anything."""
 
 
 def size_of(*texts: str | None) -> int:

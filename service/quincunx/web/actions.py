@@ -13,7 +13,7 @@ from quincunx.api.services import services_of
 from quincunx.jobs.admission import Submission, admit, admit_model
 from quincunx.jobs.forms import Body, parts_of
 from quincunx.jobs.schema import MODEL_NAME
-from quincunx.schemas.errors import ErrorDetail, RequestError
+from quincunx.schemas.errors import RequestError
 from quincunx.web.pages import go_to, link
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Form(NamedTuple):
 
 
 def refusal(detail: str) -> RequestError:
-    return RequestError.of(ErrorDetail("", detail))
+    return RequestError.at("", detail)
 
 
 async def read_form(request: Request) -> Form:

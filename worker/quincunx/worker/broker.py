@@ -74,7 +74,7 @@ class Broker:
             self._unsent.put((lane, job_id))
 
     def health(self) -> dict[str, bool]:
-        """It tries a write, because a Redis that is out of memory or read-only still answers a ping."""
+        """Whether Redis takes a write. One that is out of memory or read-only would still answer a ping."""
         try:
             with self._app.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)

@@ -16,6 +16,8 @@ from quincunx.store.storage import size_of
 
 
 class Output(NamedTuple):
+    """What a task has computed."""
+
     content: str | bytes
     """A result as JSON text, or a shard's bytes."""
     engine: str

@@ -51,6 +51,7 @@ class Runner:
         self.stopping.set()
 
     def run(self, task: Task, sandbox: ChildProcess, scheduler: Scheduler, slot: Slot) -> None:
+        """Compute a task and record its outcome. If that cannot be done here, hand the task back."""
         lease, started = task.lease, time.monotonic()
         try:
             content, engine = self._compute(task, sandbox, scheduler, slot)
@@ -88,6 +89,7 @@ class Runner:
                 self.on_end(lease.job_id)
 
     def _compute(self, task: Task, sandbox: ChildProcess, scheduler: Scheduler, slot: Slot) -> Output:
+        """Wait for the sandbox to compute a task. Meanwhile renew its lease, and store any pages of rows."""
         lease, limits, started = task.lease, self._limits, time.monotonic()
         is_merge = task.shards > 1 and lease.part == WHOLE
         next_beat = started + self._heartbeat_seconds

@@ -89,7 +89,7 @@ class Scheduler:
         return self._running(demand), self._usage.get((demand.owner, demand.lane), 0.0)
 
     def _running(self, demand: Demand) -> int:
-        """The database's count misses the slots that were taken here a moment ago."""
+        """The owner's running tasks in the lane. The database's count misses slots taken here a moment ago."""
         return max(demand.running, sum((slot.owner, slot.lane) == (demand.owner, demand.lane) for slot in self._taken))
 
     def _count(self, lane: str) -> int:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from quincunx.schemas.errors import ErrorDetail, RequestError
+from quincunx.schemas.errors import RequestError
 
 _MAX_ENTRIES = 100
 _RANGE = re.compile(r" *([0-9]{0,10}) *(?:(:) *([0-9]{0,10}) *)?")
@@ -29,7 +29,7 @@ class Lines:
                 ranges.append((int(match[1] or 1), int((match[3] if match[2] else match[1]) or sys.maxsize)))
             if not match or not part.strip() or not 1 <= ranges[-1][0] <= ranges[-1][1] or len(ranges) > _MAX_ENTRIES:
                 detail = f"`lines` should be FIRST:LAST, counted from 1, as in 5:40 or 1:20,22:40. It is {text[:60]!r}."
-                raise RequestError.of(ErrorDetail("/lines", detail))
+                raise RequestError.at("/lines", detail)
         return cls(tuple(sorted(ranges)), frozenset(int(part) for part in text.split(",") if ":" not in part))
 
     @property
@@ -73,10 +73,10 @@ class Options:
     @classmethod
     def parse(cls, lines: str | None, decimal: str | None, missing: str | float | Iterable[object] | None) -> "Options":
         if decimal not in (None, ".", ","):
-            raise RequestError.of(ErrorDetail("/decimal", "`decimal` must be '.' or ','."))
+            raise RequestError.at("/decimal", "`decimal` must be '.' or ','.")
         if isinstance(missing, str | int | float):  # 0 may be a code too.
             missing = str(missing).split(",")
         codes = frozenset(str(code).strip().casefold() for code in missing or ())
         if len(codes) > _MAX_ENTRIES:
-            raise RequestError.of(ErrorDetail("/missing", f"`missing` takes at most {_MAX_ENTRIES} codes."))
+            raise RequestError.at("/missing", f"`missing` takes at most {_MAX_ENTRIES} codes.")
         return cls(Lines.parse(str(lines)) if lines else Lines(), decimal, codes)

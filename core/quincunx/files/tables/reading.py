@@ -1,7 +1,6 @@
 """The one reader of tables in files."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from quincunx.files.tables.censoring import Observation
 from quincunx.files.tables.delimited import split_text
@@ -67,11 +66,6 @@ def read_named_column(
     table = read_table(content, limits, column=column, sheet=sheet, lines=lines, decimal=decimal, missing=missing)
     values = table.observations(column, censored)
     return table.names[table.observed_column(column, censored)] if table.has_header else None, values
-
-
-def read_column(*args: Any, **options: Any) -> list[Observation]:
-    """The numbers alone, for the arguments of `read_named_column`."""
-    return read_named_column(*args, **options)[1]
 
 
 def split_sheet(content: bytes, column: str | None) -> tuple[str | None, str | None]:

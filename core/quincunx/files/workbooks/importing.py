@@ -50,7 +50,7 @@ def import_workbook(
     accept_differences: bool = False,
     progress: Callable[[float], None] = lambda share: None,
 ) -> WorkbookResult:
-    """Raises a `RequestError` that lists every cell that is in the way."""
+    """Translate a workbook into a request. Raises a `RequestError` that lists every cell that is in the way."""
     book = read_workbook(content, limits)
     named, replacements = read_options(book, outputs, inputs, limits)
 
@@ -149,7 +149,11 @@ def _faults(translation: Translator, unfit: Mapping[Cell, tuple[Cell, str] | Non
 def _compare_original(
     changed: Translator, used: list[Cell], settle: set[Cell], progress: Callable[[float], None]
 ) -> Comparison:
-    """The saved values belong to the workbook as it was. So it is translated again, with the changed cells as saved."""
+    """Check a workbook whose cells `input=` has changed, by translating it again with those cells as they were saved.
+
+    The first translation cannot serve. Its values follow from the inputs, and they decide what it writes: which branch
+    a switch takes, or where an OFFSET points. The saved values follow from the cells as they were.
+    """
     book, comparison, held = changed.book, Comparison(), {}
     for cell in changed.inputs.keys() & book.formulas.keys():
         saved = book.values.get(cell)

@@ -30,7 +30,7 @@ def problem_response(
 
 def parameter_error(name: str, detail: str) -> RequestError:
     """The refusal of a query parameter."""
-    return RequestError.of(ErrorDetail("", f"'{name[:100]}' (query): {detail}"))
+    return RequestError.at("", f"'{name[:100]}' (query): {detail}")
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:

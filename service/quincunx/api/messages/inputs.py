@@ -13,7 +13,7 @@ from quincunx.api.services import services_of
 from quincunx.jobs.admission import Submission
 from quincunx.jobs.forms import Body
 from quincunx.jobs.readers import reader_of
-from quincunx.schemas.errors import ErrorDetail, QuincunxError, RequestError, suggestion
+from quincunx.schemas.errors import QuincunxError, RequestError, suggestion
 from quincunx.store.records import StoredJob
 
 Wait = Annotated[
@@ -125,7 +125,7 @@ async def refuse_unused_input(request: Request) -> None:
         body = await body_within(request, _MAX_EMPTY_BODY_BYTES)
         if body is None or b"".join(body.split()) not in _EMPTY_BODIES:
             advice = ' To change a job, post a new request with "from": {"job": ID}.' * route.path.endswith("/replay")
-            raise RequestError.of(ErrorDetail("", f"This endpoint takes no body.{advice}"))
+            raise RequestError.at("", f"This endpoint takes no body.{advice}")
 
 
 def _query_parameters(route: APIRoute) -> dict[str, bool]:

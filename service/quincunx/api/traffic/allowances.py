@@ -25,6 +25,8 @@ _JOB_ACCEPTED = (201, 202)
 
 
 class TooMuchMemory(QuincunxError):
+    """The key's other requests hold all of its `max_buffered_bytes`."""
+
     def __init__(self) -> None:
         detail = "Your other requests are sending or fetching too much at once (max_buffered_bytes). Try again shortly."
         super().__init__("queue_full", detail, extra={"limit": "max_buffered_bytes"})
@@ -48,6 +50,7 @@ class _Usage:
         self.held_bytes = 0
 
     async def take_turn(self) -> None:
+        """Wait to be among the few requests of this key that are worked on. The turn ends by itself if it is long."""
         await self._allowance.turns.acquire()
         self._turn_timer = asyncio.get_running_loop().call_later(_LONGEST_TURN_SECONDS, self.end_turn)
 
@@ -58,7 +61,7 @@ class _Usage:
             self._allowance.turns.release()
 
     def fits(self, size: int) -> bool:
-        """One document always fits, however large."""
+        """Whether the key has room for `size` more bytes. One document always fits, however large."""
         return not self._allowance.held_bytes or self._allowance.held_bytes + size <= self._most_bytes
 
     async def hold(self, size: int) -> None:
@@ -74,6 +77,7 @@ class _Usage:
                 raise TooMuchMemory from None
 
     def set_held(self, size: int) -> None:
+        """Record what this request holds, and let in those that wait for room, in order, as far as they now fit."""
         self._record(size)
         line = self._allowance.waiting_for_memory
         while line and (line[0][2].done() or self.fits(line[0][1])):

@@ -7,7 +7,7 @@ from typing import Any
 
 from quincunx.jobs.forms import Body, Part, is_form, parts_of
 from quincunx.jobs.tables.files import with_files_read
-from quincunx.schemas.errors import ErrorDetail, InvalidValue, RequestError
+from quincunx.schemas.errors import InvalidValue, RequestError
 from quincunx.schemas.limits import Limits
 
 _MOST_LISTED = 10
@@ -31,7 +31,7 @@ class TableParts:
         request = with_files_read(request, self._open, limits, base)
         for part in self._unused:
             detail = f"A form's file should be {self._reserved} or the `file` of a table, not {_shown(part)}."
-            raise RequestError.of(ErrorDetail("", detail))
+            raise RequestError.at("", detail)
         return request
 
     def _open(self, file: str, table: str) -> bytes:

@@ -154,7 +154,7 @@ class Database:
         self.engine.dispose()
 
     def _use_reserve_if_full(self) -> None:
-        """Only at the last moment, because whatever filled the disk may take the freed space too."""
+        """Free the reserve for a deletion. That is left until now, as whatever filled the disk may take it too."""
         if self._disk and (not self._disk.has_room(0) or time.monotonic() < self._fault_until):
             self._disk.release_reserve()
 
