@@ -149,7 +149,8 @@ class Services:
         """Store a job and wake a worker. It blocks, so it belongs on a thread."""
         if not self.dispatcher.splits_jobs:
             new = replace(new, shards=1)
-        return self.store.add(owner, new, key, self.limits.max_queued_jobs, self.dispatcher.announce)
+        with self.dispatcher.reserve(owner, new.lane) as worker:
+            return self.store.add(owner, new, key, self.limits.max_queued_jobs, self.dispatcher.announce, worker)
 
 
 def services_of(request: Request) -> Services:

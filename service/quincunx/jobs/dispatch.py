@@ -1,6 +1,9 @@
 """How the API tells workers that there is work."""
 
+from contextlib import AbstractContextManager
 from typing import Protocol
+
+from quincunx.store.records import IdleWorker
 
 
 class Dispatcher(Protocol):
@@ -11,6 +14,9 @@ class Dispatcher(Protocol):
 
     splits_jobs: bool
     """Whether large jobs run as shards."""
+
+    def reserve(self, owner: str, lane: str) -> AbstractContextManager[IdleWorker | None]:
+        """A worker in this process that has nothing to do, kept for a job that is about to be stored."""
 
     def announce(self, job_id: str, lane: str, tasks: int) -> None:
         """So many tasks of a job were just committed."""

@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from operator import eq, ge, lt
 from typing import Any
 
@@ -27,10 +27,10 @@ from sqlalchemy import (
 from quincunx.schemas.errors import QuincunxError
 from quincunx.store import feed, row_pages, storage
 from quincunx.store.ending import SHARE_DONE, end_job
-from quincunx.store.records import JobFilter, NewJob, StoredJob
+from quincunx.store.records import IdleWorker, JobFilter, NewJob, StoredJob
 from quincunx.store.sql.database import Database, Session
 from quincunx.store.sql.schema import Now, endings, job_details, job_sizes, job_terms, jobs
-from quincunx.store.tasks import queue_tasks
+from quincunx.store.tasks import add_leased_task, queue_tasks
 
 _EXPIRED_AT_ONCE = 1000
 _AFTER_EVERY_ID = "g"  # Ids are hexadecimal.
@@ -78,6 +78,7 @@ _ADD = (
     .values(status="queued", attempts=0, created_at=Now(), **{name: bindparam(name) for name in _given})
     .returning(jobs.c.created_at)
 )
+_ADD_STARTED = _ADD.values(status="running", attempts=1, started_at=Now())
 _ADD_DETAILS, _ADD_TERMS = insert(job_details), insert(job_terms)
 _LOCK_OWNED = select(jobs.c.id).where(_is_this, _is_owned).with_for_update()
 _LOCK_EXPIRED = (
@@ -166,9 +167,12 @@ class JobStore:
     def __init__(self, database: Database, storage_limit: float = math.inf) -> None:
         self._database, self._storage_limit = database, storage_limit
 
-    def add(self, owner: str, new: NewJob, key: str | None, quota: int, announce: Announce) -> StoredJob:
+    def add(
+        self, owner: str, new: NewJob, key: str | None, quota: int, announce: Announce, worker: IdleWorker | None = None
+    ) -> StoredJob:
         """Commit a job and its tasks, and then `announce` it. `quota` is the owner's limit on unfinished jobs.
 
+        With an idle `worker`, the job is started there instead, as one task. Either way it is returned as queued.
         An idempotency key that was used before gives the job that it made.
         """
         with self._database.write() as session:
@@ -180,11 +184,19 @@ class JobStore:
                 raise QuincunxError("queue_full", detail, extra={"limit": "max_queued_jobs"})
             job_id = _id_prefix(time.time_ns()) + secrets.token_hex(8)
             columns = {name: value for name, value in vars(new).items() if name in _given}
-            [(now,)] = session.run(_ADD, id=job_id, owner=owner, idempotency_key=key, **columns)
+            [(now,)] = session.run(
+                _ADD_STARTED if worker else _ADD, id=job_id, owner=owner, idempotency_key=key, **columns
+            )
             labels, origin = _add_details(session, owner, job_id, new)
-            queue_tasks(session, owner, job_id, new, now)
+            if worker:
+                dispatch = partial(
+                    worker.start, add_leased_task(session, owner, job_id, new, now, worker.lease_seconds)
+                )
+            else:
+                queue_tasks(session, owner, job_id, new, now)
+                dispatch = partial(announce, job_id, new.lane, new.shards)
             storage.add_job(session, owner, job_id, storage.size_of(new.request), self._storage_limit)
-        announce(job_id, new.lane, new.shards)
+        dispatch()
         return StoredJob(
             id=job_id,
             kind=new.kind,

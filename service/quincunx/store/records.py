@@ -1,6 +1,7 @@
 """Jobs and tasks as plain values, which pass between the store, the API, the workers and their sandboxes."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -104,6 +105,14 @@ class Task(NamedTuple):
     shards: int
     replayed_engine: str | None
     request: str
+
+
+class IdleWorker(NamedTuple):
+    """A worker that can run a new job at once. The job is stored with its task already leased to it."""
+
+    lease_seconds: float
+    start: Callable[[Task], None]
+    """To be called with the task once the job is committed. It returns at once."""
 
 
 class Demand(NamedTuple):

@@ -42,6 +42,7 @@ _ADD = insert(tasks).values(
     {name: bindparam(name) for name in ("job_id", "owner", "part", "lane", "turn")}
     | {"state": "queued", "due_at": 0.0, "attempt": 0, "losses": 0, "progress": 0.0}
 )
+_ADD_LEASED = _ADD.values(state="running", attempt=1, due_at=_later)
 _CLAIM = (
     update(tasks)
     .where(tuple_(tasks.c.job_id, tasks.c.part) == _next.scalar_subquery())
@@ -116,11 +117,18 @@ def queue_tasks(session: Session, owner: str, job_id: str, new: NewJob, now: flo
     session.connection.execute(_ADD, rows)
 
 
+def add_leased_task(session: Session, owner: str, job_id: str, new: NewJob, now: float, lease_seconds: float) -> Task:
+    """Add a new job's only task as if it had been queued and claimed."""
+    turn = now + new.work * _SECONDS_PER_OPERATION
+    session.run(_ADD_LEASED, owner=owner, job_id=job_id, part=WHOLE, lane=new.lane, turn=turn, delay=lease_seconds)
+    return Task(Lease(job_id, WHOLE, attempt=1, losses=0), new.kind, 1, new.replayed_engine, new.request)
+
+
 class TaskQueue:
     """All that workers read and write. Methods that take a lease do nothing once it has passed to someone else."""
 
     def __init__(self, database: Database, lease_seconds: float, storage_limit: float = math.inf) -> None:
-        self._database, self._lease_seconds, self._storage_limit = database, lease_seconds, storage_limit
+        self._database, self.lease_seconds, self._storage_limit = database, lease_seconds, storage_limit
 
     def demand(self) -> list[Demand]:
         """Who is waiting, and in which lanes. While the disk is full nothing may start, since no result would fit."""
@@ -137,7 +145,7 @@ class TaskQueue:
         """Lease the first of an owner's ready tasks in a lane."""
         while True:
             with self._database.write(durable=False) as session:
-                if not (rows := session.run(_CLAIM, of_owner=owner, in_lane=lane, delay=self._lease_seconds)):
+                if not (rows := session.run(_CLAIM, of_owner=owner, in_lane=lane, delay=self.lease_seconds)):
                     return None
                 lease = Lease(*rows[0])
                 for job in session.run(_START_UNLESS_LOCKED, **lease.fence):
@@ -150,7 +158,7 @@ class TaskQueue:
     def renew(self, lease: Lease, share: float | None) -> bool:
         """Extend a lease and record any `share` done. False if the task was cancelled, deleted or given away."""
         with self._database.write(durable=False) as session:
-            return bool(session.run(_RENEW, delay=self._lease_seconds, share=share, **lease.fence))
+            return bool(session.run(_RENEW, delay=self.lease_seconds, share=share, **lease.fence))
 
     def end(self, lease: Lease, status: str, **documents: str) -> bool:
         """End the whole job. Raises `storage_full` if its result does not fit."""

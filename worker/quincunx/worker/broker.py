@@ -7,6 +7,7 @@ it is, so a late or repeated message does no harm, and a lost one delays a task 
 import logging
 import os
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from queue import SimpleQueue
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -68,6 +69,9 @@ class Broker:
         self._app = celery_app(url)
         self._unsent: SimpleQueue[tuple[str, str]] = SimpleQueue()
         threading.Thread(target=self._publish_forever, daemon=True).start()
+
+    def reserve(self, owner: str, lane: str) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def announce(self, job_id: str, lane: str, tasks: int) -> None:
         for _ in range(tasks):

@@ -10,8 +10,8 @@ this worker least. The order of one key's own tasks is their `turn`, which is se
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from quincunx.store.records import LARGE, SMALL, Demand
@@ -46,19 +46,14 @@ class Scheduler:
         self._usage_at = time.monotonic()
         self._lock = threading.Lock()
 
-    @contextmanager
-    def next_slot(self) -> Iterator[Slot | None]:
+    def next_slot(self) -> AbstractContextManager[Slot | None]:
         """A slot for the owner and lane whose turn it is, or None if no waiting task may start here now."""
         waiting = self._queue.demand()
-        with self._lock:
-            chosen = min(filter(self._may_start, waiting), key=self._priority, default=None)
-            if slot := chosen and Slot(chosen.owner, chosen.lane, time.monotonic()):
-                self._taken.append(slot)
-        try:
-            yield slot
-        finally:
-            if slot:
-                self._give_back(slot)
+        return self._slot(lambda: min(filter(self._may_start, waiting), key=self._priority, default=None))
+
+    def first_slot(self, owner: str, lane: str) -> AbstractContextManager[Slot | None]:
+        """A slot for this owner and lane, or None if any slot is taken."""
+        return self._slot(lambda: None if self._taken else Demand(owner, lane, running=0))
 
     def could_start(self) -> int:
         """An upper bound on the number of waiting tasks that may start here now."""
@@ -78,6 +73,18 @@ class Scheduler:
         waiting = self._queue.demand()
         with self._lock:
             return any(demand.lane == SMALL and not self._may_start(demand) for demand in waiting)
+
+    @contextmanager
+    def _slot(self, choose: Callable[[], Demand | None]) -> Iterator[Slot | None]:
+        with self._lock:
+            chosen = choose()
+            if slot := chosen and Slot(chosen.owner, chosen.lane, time.monotonic()):
+                self._taken.append(slot)
+        try:
+            yield slot
+        finally:
+            if slot:
+                self._give_back(slot)
 
     def _may_start(self, demand: Demand) -> bool:
         is_newcomer = self._running(demand) == 0

@@ -46,7 +46,9 @@ def table_places(request: Any) -> Iterator[Place]:
     tables = members(request, "model", "tables")
     yield from (Place(tables, name, pointer("model", "tables", name)) for name in tables)
     for layer, where in replacements(request):
-        yield from (Place(layer, name, where + pointer(name)) for name, value in layer.items() if is_table(value))
+        for name, value in layer.items():
+            if is_table(value):
+                yield Place(layer, name, where + pointer(name))
 
 
 def is_table(value: Any) -> bool:
