@@ -15,7 +15,7 @@ from quincunx.distributions.scipy.laws import ScipyLaw
 from quincunx.distributions.scipy.pert import scipy_law
 from quincunx.distributions.tabular_laws import TabularLaw, Truncated
 from quincunx.graph.laws import DrawData, Law
-from quincunx.graph.loops import NeedsValues, evaluate_everywhere, indices
+from quincunx.graph.loops import NeedsValues, along, column, evaluate_everywhere, indices
 from quincunx.graph.nodes import Node, apply, constant, node_of, require
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.errors import InvalidValue
@@ -27,6 +27,8 @@ for _shared in (ZERO, ONE, BOTTOM, TOP):
 
 _LEAST_TABLED_MASS = 1e-3
 """A truncated normal with less probability between its bounds would lose digits in the tables."""
+_MOST_WORK_AT_ONCE = 10**8
+"""In nanoseconds. A slower function of a column is left to the run, whose work is limited."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,16 @@ class Call:
 
 
 def call(what: Call, *args: Node) -> Node:
-    """A node that applies a Python function of arrays, or its value if every argument is a constant."""
+    """A node that applies a Python function of arrays, or its values if the arguments are constants or columns."""
     if all(arg.value is not None for arg in args):
         return constant(what.function(*(np.array([arg.value]) for arg in args))[0])
-    return Node("call", args, what)
+    node = Node("call", args, what)
+    if node.fixed and len(own := indices(node)) == 1 and what.cost * own[0].data.length <= _MOST_WORK_AT_ONCE:
+        columns = [along(arg, own[0]) for arg in args]
+        if all(values is not None for values in columns):
+            with np.errstate(all="ignore"):
+                return column(what.function(*map(np.array, columns)), own[0])
+    return node
 
 
 class Draw(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,20 @@ Evaluate = Callable[[Block], Floats]
 """Gives some nodes' values by node, replicate and trial. Several threads may call it at once."""
 
 
+class Held(NamedTuple):
+    """The values of some nodes in all the trials of one design."""
+
+    design: Design
+    nodes: Sequence[Node]
+    replicates: Sequence[Floats]
+    """Each is by node and trial."""
+
+    def at(self, block: Block) -> Floats:
+        """By node, replicate and trial."""
+        trials = slice(block.start, block.start + block.trials)
+        return np.stack([self.replicates[r][:, trials] for r in block.replicates], axis=1)
+
+
 @dataclass(frozen=True)
 class Plan:
     """A compiled model with its random numbers. A block of trials is a pure function of the plan and its place."""
@@ -42,6 +57,8 @@ class Plan:
     """If not, nothing is sampled, and the plan serves only to check the request."""
     adapts: bool = True
     """Whether a proposal may be fitted to the posterior. Some stored runs were made without."""
+    held: Held | None = None
+    """Values that need not be computed again, as long as the design is theirs."""
     _calibrated: dict[tuple, ConditionedGraph] = field(default_factory=dict)
     """The graphs whose proposals have been fitted, by their conditions. Copies of the plan share them."""
 
@@ -122,14 +139,20 @@ class Plan:
 
     def evaluator(self, nodes: Sequence[Node], cases: Floats = ONE_CASE) -> Evaluate:
         """`nodes` have been through a `ConditionedGraph`. Each has a row for each of the `cases`, as in `Program`."""
-        program = Program(nodes, self.context.limits, self.coupling.supplied)
+        held = self.held if self.held and self.held.design is self.design else None
+        program = Program(nodes, self.context.limits, [*self.coupling.supplied, *(held.nodes if held else ())])
         streams, supplier = self.design.streams(program.uniforms), self._supplier
+
+        def run(block: Block, reordered: Floats, meter: WorkMeter) -> Floats:
+            supplied = reordered.reshape(-1, len(block.replicates), block.trials)
+            supplied = np.concatenate([supplied, held.at(block)]) if held else supplied
+            return program.run(streams, block, supplied, meter, cases)
 
         def evaluate(block: Block) -> Floats:
             meter = WorkMeter(self.context, block.trials * len(block.replicates) / self.design.samples)
             if supplier is None:
-                return program.run(streams, block, watch=meter, cases=cases)
-            parts = [program.run(streams, part, supplied, meter, cases) for part, supplied in supplier.pieces(block)]
+                return run(block, np.empty(0), meter)
+            parts = [run(part, supplied, meter) for part, supplied in supplier.pieces(block)]
             return np.concatenate(parts, axis=2).reshape(len(parts[0]), len(block.replicates), block.trials)
 
         return evaluate

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quincunx.engine.blocks import Blocks, map_batches
+from quincunx.engine.blocks import BATCHES_FOR_A_THREAD, OPERATIONS_WORTH_A_BATCH, Blocks, map_batches
 from quincunx.engine.budget import SORTING, operations
 from quincunx.engine.context import Context
 from quincunx.engine.machine.program import ONE_CASE, case_rows
@@ -19,10 +19,6 @@ _HELD_FLOATS = 2**25
 """Quantities that would together hold more than this are accumulated in several passes over the same trials."""
 _KNOT_FLOATS = 2**15
 """About what a replicate of more than one block keeps of a quantity."""
-_OPERATIONS_WORTH_A_BATCH = 500_000
-"""Small jobs stay on one thread, because starting another costs more than it saves."""
-_BATCHES_FOR_A_THREAD = 4
-"""Enough that the threads finish at about the same time."""
 _BATCH_FLOATS = 2**19
 """Short replicates are evaluated together up to so many values, which still fit in the processor's cache."""
 
@@ -78,7 +74,7 @@ def run_trials(
     weight_rows = [case_rows([weights[each.weight] for each in group if each.weight], count) for group in groups]
     nodes = [*weights, *(node for quantity in quantities for node in quantity.nodes)]
     work = design.samples * count * (operations(nodes) + SORTING * len(quantities))
-    pieces = min(max(int(work / _OPERATIONS_WORTH_A_BATCH), 1), _BATCHES_FOR_A_THREAD * context.threads)
+    pieces = min(max(int(work / OPERATIONS_WORTH_A_BATCH), 1), BATCHES_FOR_A_THREAD * context.threads)
     batches = design.batches(min(design.samples // pieces, BLOCK, _BATCH_FLOATS // max(len(nodes) * count, 1)))
     batches = batches if replicate is None else [range(replicate, replicate + 1)]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from quincunx.engine.budget import WorkMeter
+from quincunx.engine.blocks import at_points
 from quincunx.engine.machine.program import ONE_CASE, Program
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node, walk
@@ -51,9 +51,8 @@ class Probe:
 
     def __call__(self, points: Floats) -> Floats:
         """From values by coordinate and point, to values by root and point."""
-        return self._program.at(
-            points, WorkMeter(self._plan.context, points.shape[1] / self._plan.design.samples), self._cases
-        )
+        share = points.shape[1] / self._plan.design.samples
+        return at_points(self._program, points, self._plan.context, share, self._cases)
 
     def defined(self, points: Floats, analysis: str) -> Floats:
         """The values at the points. If any is not finite, the run fails with an error that names the `analysis`."""

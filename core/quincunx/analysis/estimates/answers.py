@@ -1,11 +1,12 @@
 """Answers queries: plain or composed, one or thousands, from one pass over the trials."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Generic, TypeVar
 
 from quincunx.analysis.estimates.composed import ComposedQuestions
 from quincunx.analysis.estimates.replies import QueryResult, question, reply
+from quincunx.engine.blocks import holding
 from quincunx.engine.collector import Answers, Key, Question, StatisticsCollector
 from quincunx.engine.context import Context
 from quincunx.engine.plan import Plan
@@ -25,7 +26,7 @@ def answer_queries(
 ) -> dict[K, QueryResult]:
     """Run the plan's trials to answer these queries and nothing else."""
     asked = QueryQuestions(plan, queries, context, tails)
-    return asked.read(StatisticsCollector(plan, asked.questions, tails).run(context))
+    return asked.read(StatisticsCollector(asked.plan, asked.questions, tails).run(context))
 
 
 def estimate_means(plan: Plan, nodes: Mapping[K, Node], context: Context, tails: Mode = "probe") -> dict[K, Finding]:
@@ -37,10 +38,21 @@ def estimate_means(plan: Plan, nodes: Mapping[K, Node], context: Context, tails:
 class QueryQuestions(Generic[K]):
     """The `questions` that some queries put to a collector. `read` turns its answers into results."""
 
-    def __init__(self, plan: Plan, queries: Mapping[K, Query], context: Context, tails: Mode = "probe") -> None:
-        """A composed query may need pilot passes over the trials first. They are run here, in this context."""
+    def __init__(
+        self, plan: Plan, queries: Mapping[K, Query], context: Context, tails: Mode = "probe", also: Iterable[Node] = ()
+    ) -> None:
+        """A composed query may need pilot passes over the trials first. They are run here, in this context.
+
+        The model itself is then run only once, if memory allows: for what the queries read, and for the nodes `also`.
+        """
         self._queries = queries
         composed = {key: query for key, query in queries.items() if query.statistic == COMPOSED}
+        if plan.piloted and any(calls and calls.nested for calls in {query.calls for query in composed.values()}):
+            read = map(plan.conditioned, (*also, *(node for query in queries.values() for node in query.nodes)))
+            nodes = dict.fromkeys(node for node in (*read, plan.conditioned.weight) if node and not node.fixed)
+            plan = holding(plan, list(nodes), context)
+        self.plan = plan
+        """The plan for the collector."""
         self._any_composed = bool(composed)
         self._composed = ComposedQuestions(plan, composed, context, tails)
         self.questions: dict[Key, Question] = {

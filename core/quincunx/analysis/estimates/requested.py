@@ -117,7 +117,7 @@ def drivers_by_case(found: Sequence[RequestedStatistics], cases: Floats = ONE_CA
 def estimate_requested(plan: Plan, context: Context) -> RequestedStatistics:
     """Run the plan's trials to estimate its outputs and queries."""
     asked = RequestedQuestions(plan, context)
-    return asked.read(StatisticsCollector(plan, asked.questions).run(context))
+    return asked.read(StatisticsCollector(asked.plan, asked.questions).run(context))
 
 
 class RequestedQuestions:
@@ -129,7 +129,9 @@ class RequestedQuestions:
         for name in sorted(lowered.outputs):
             for element, node in named_leaves(name, lowered.outputs[name]):
                 self._names.setdefault(node, element)
-        self._queries = QueryQuestions(plan, lowered.queries, context)
+        self._queries = QueryQuestions(plan, lowered.queries, context, also=self._names)
+        self.plan = self._queries.plan
+        """The plan for the collector."""
         self.passes = 1 + self._queries.pilots
         """How often the trials are run, at most, with the pilot passes of composed queries."""
         percentiles = tuple(dict.fromkeys(lowered.request.settings.percentiles))

@@ -38,9 +38,9 @@ def planned(request: SimulationRequest, context: Context, piloted: bool = True) 
     return Plan.of(lowered, context, piloted, coupling=coupling)
 
 
-def _collector(plan: Plan, asked: RequestedQuestions) -> StatisticsCollector:
+def _collector(asked: RequestedQuestions) -> StatisticsCollector:
     """Collects all that a plain run reads from its trials."""
-    return StatisticsCollector(plan, asked.questions | correlation_questions(plan))
+    return StatisticsCollector(asked.plan, asked.questions | correlation_questions(asked.plan))
 
 
 def assess(plan: Plan) -> tuple[float, float, bool]:
@@ -54,7 +54,7 @@ def assess(plan: Plan) -> tuple[float, float, bool]:
 def _assessed(plan: Plan) -> tuple[float, float, bool]:
     request = plan.lowered.request
     asked = RequestedQuestions(replace(plan, piloted=False), plan.context)
-    collector = _collector(plan, asked)
+    collector = _collector(asked)
     roots = [node for quantity in collector.quantities for node in (*quantity.nodes, quantity.weight) if node]
     each = (
         operations(roots)
@@ -117,8 +117,8 @@ def _result(
 def _plain_run(plan: Plan, context: Context, collect: Callable[[StatisticsCollector, Context], Answers]) -> PlainRun:
     searching = plan.lowered.request.settings.rare_events
     sampling = context.part(0, 0.5) if searching else context
-    asked = RequestedQuestions(plan, sampling.part(0, 0))
-    answers = collect(_collector(plan, asked), sampling)
+    asked = RequestedQuestions(plan, sampling)
+    answers = collect(_collector(asked), sampling)
     requested, rare_events = asked.read(answers), None
     if searching:
         requested, rare_events = rare.refine(plan, requested, context.part(0.5, 1))
@@ -148,7 +148,7 @@ def _simulate(request: SimulationRequest, context: Context) -> SimulationResult:
 
 def _shard(request: SimulationRequest, index: int, context: Context) -> bytes:
     plan = planned(request, context)
-    return _collector(plan, RequestedQuestions(plan, context.part(0, 0))).shard(index, context)
+    return _collector(RequestedQuestions(plan, context.part(0, 0))).shard(index, context)
 
 
 def _merge(request: SimulationRequest, shards: Iterable[bytes], context: Context) -> SimulationResult:

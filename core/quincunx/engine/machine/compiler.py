@@ -54,7 +54,9 @@ class Compiler:
         """The `uniform` and `indexed` nodes that the sampler must fill."""
         self.parameters = 0
         """How many parameters each run must give values for."""
-        self.registers = self.varying_depth = 0
+        self.registers = self.varying_depth = self.steps = 0
+        self._rounds = 1
+        """How often the code that is being emitted runs, because of the loops of a fixed length around it."""
         self._limits, self._streams, self._perts = limits, 0, set[Law]()
         self._supplied = {node: row for row, node in enumerate(supplied)}
         self._schedule = Schedule(self._supplied)
@@ -156,6 +158,7 @@ class Compiler:
     def _emit(self, op: int, args: Sequence[int], out: int | None, p0: int = 0, p1: int = 0, p2: int = 0) -> None:
         first = len(self.operands)
         self.operands += args if out is None else [*args, out]
+        self.steps += self._rounds
         self.code.append([op, first, len(self.operands), p0, p1, p2])
 
     def _emit_on_registers(self, op: int, args: Sequence[int], out: int, *parameters: int) -> None:
@@ -288,7 +291,9 @@ class Compiler:
         self._emit(m.COPY, [self._zero], inside[index])
         top = len(self.code)
         self._nest.append((index, inside[index]))
+        self._rounds *= index.data.length
         self._scope(steps, inside, 0, accumulate)
+        self._rounds //= index.data.length
         self._nest.pop()
         self._emit(m.NEXT, [], inside[index], index.data.length, top)
         for buffer in node.args:

@@ -48,6 +48,8 @@ class Program:
         self._compiled = compiled = Compiler(roots, limits, supplied)
         self.uniforms = compiled.uniforms
         """Those that the sampler must fill."""
+        self.steps = compiled.steps
+        """About how many instructions a trial takes."""
         self._instructions = np.array(compiled.code, np.int64).reshape(-1, 6)
         self._tile = _tile(compiled)
         self._idle: list[_Space] = []

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from quincunx.distributions.draws import Draw
-from quincunx.engine.budget import WorkMeter, operations
+from quincunx.engine.blocks import at_points
+from quincunx.engine.budget import operations
 from quincunx.engine.machine.program import Program
 from quincunx.engine.plan import Plan
 from quincunx.engine.sampling.tables import look_up, normal_cdf_table
@@ -89,7 +90,7 @@ class AtPoints:
         uniforms[-2], uniforms[-1] = np.arange(count), count
         for span, (ends, offsets) in self._exchanges.items():
             uniforms[span.start : span.stop] += offsets[np.searchsorted(ends, uniforms[span.start : span.stop])]
-        return self._program.at(uniforms[self._supplied_rows], WorkMeter(self._context, 1.0), self._cases)
+        return at_points(self._program, uniforms[self._supplied_rows], self._context, 1.0, self._cases)
 
     @property
     def work(self) -> float:

@@ -13,14 +13,11 @@ import numpy as np
 
 from quincunx.graph.arrays import NamedArray, Position, axes_of, lift
 from quincunx.graph.long_vectors import LongVector, map_nodes
-from quincunx.graph.loops import Axis, NeedsValues, evaluate, evaluate_everywhere, indices
+from quincunx.graph.loops import LONGEST_WRITTEN_OUT, Axis, NeedsValues, evaluate, evaluate_everywhere, indices
 from quincunx.graph.nodes import Node, Value, bodies, constant, guards
 from quincunx.language.layout import LowerAgain
 from quincunx.language.scopes import Lowerer, Scope
 from quincunx.schemas.errors import InvalidValue
-
-_MOST_CELLS = 1000
-"""An array with several axes and more cells than this keeps its longest axis as a loop."""
 
 
 def make_room(lowering: Lowerer, scope: Scope, axes: Sequence[Axis]) -> None:
@@ -30,7 +27,7 @@ def make_room(lowering: Lowerer, scope: Scope, axes: Sequence[Axis]) -> None:
     lowering.limits.require("max_elements", elements, scope.where, what)
     cells = math.prod(axis.cells for axis in axes)
     free = [axis for axis in axes if not axis.looped and axis.key not in lowering.layout.written_out]
-    if cells > _MOST_CELLS and free:
+    if cells > LONGEST_WRITTEN_OUT and free:  # An array with several axes keeps its longest as a loop.
         lowering.layout.looped.add(max(free, key=lambda axis: axis.length).key)
         raise LowerAgain
     lowering.grow(cells, scope)

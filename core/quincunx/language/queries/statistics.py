@@ -58,6 +58,11 @@ class Calls:
     reads: tuple[Node, ...]
     """The largest parts of their arguments that hold no symbol. A rewrite of the symbols need not look behind these."""
 
+    @property
+    def nested(self) -> bool:
+        """Whether a statistic stands inside another."""
+        return any(call.depth for call in self.by_symbol.values())
+
 
 @dataclass(frozen=True)
 class Query:
