@@ -47,7 +47,9 @@ class AtPoints:
         self.draws: list[Node] = []
         spans: dict[str, range] = {}
         self._sizes = {name: [size for _, size in _nest(node, counts)] for name, node in steered.items()}
-        self._steps = {node: np.flatnonzero(leanings[node])[:room] for node in nodes if np.ndim(leanings.get(node, 0))}
+        self._steps = {
+            node: np.flatnonzero(leanings[node])[:room] for node in nodes if isinstance(leanings.get(node), np.ndarray)
+        }
         """For a draw that is steered at only some steps of its loop, those steps."""
         sides: list[float] = []
         for name, node in steered.items():

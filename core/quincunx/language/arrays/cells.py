@@ -33,6 +33,11 @@ def make_room(lowering: Lowerer, scope: Scope, axes: Sequence[Axis]) -> None:
     lowering.grow(cells, scope)
 
 
+def are_plain_scalars(values: Sequence[Any], scope: Scope) -> bool:
+    """Whether the values are single nodes, with no loop or array around them."""
+    return not scope.indices and {type(scope.taken), *map(type, values)} == {Node}
+
+
 def in_each_cell(
     lowering: Lowerer,
     scope: Scope,
@@ -42,9 +47,9 @@ def in_each_cell(
     rehearsal: Callable[..., Value] | None = None,
 ) -> Value:
     """`function` takes the values in one cell. `rehearsal` does the same, but has no side effect and is elementwise."""
-    axes = axes_of(*values) if axes is None else axes
-    if not axes and scope.taken.__class__ is Node and not scope.indices and all(v.__class__ is Node for v in values):
+    if not axes and are_plain_scalars(values, scope):
         return function(*values)
+    axes = axes_of(*values) if axes is None else axes
     if axes:
         make_room(lowering, scope, axes)
     taken = scope.taken if set(axes_of(scope.taken)) <= set(axes) else constant(1)

@@ -8,7 +8,7 @@ from quincunx.graph.long_vectors import LongVector, element_at
 from quincunx.graph.loops import Axis
 from quincunx.graph.nodes import Node, Value, bodies, constant
 from quincunx.graph.vectors import combine, vector
-from quincunx.language.arrays.cells import in_each_cell, refuse_bare_vectors
+from quincunx.language.arrays.cells import are_plain_scalars, in_each_cell, refuse_bare_vectors
 from quincunx.language.arrays.reductions import along_axes, default_axis, subtotals
 from quincunx.language.arrays.text import Text
 from quincunx.language.builtins.drawing import draw
@@ -28,6 +28,8 @@ def split_arguments(tree: Syntax) -> tuple[list[Syntax], dict[str, Syntax]]:
     """A call's unnamed arguments, and its named ones in order of name, which fixes the order of their draws."""
     unnamed = [child for child in tree.children if child.kind != "keyword"]
     named: dict[str, Syntax] = {}
+    if len(unnamed) == len(tree.children):
+        return unnamed, named
     for child in sorted((child for child in tree.children if child.kind == "keyword"), key=lambda child: child.value):
         if child.value == "|":
             raise InvalidValue("A bar marks a query's condition, as in P(a | b). Elsewhere, write 'or'.")
@@ -115,6 +117,9 @@ def function_call(
 ) -> Value | Text:
     function = FUNCTIONS[name]
     args = function.bind(name, list(args), keywords)
+    if not axes and are_plain_scalars(args, scope):  # Most calls are, and need none of the checks below.
+        lowering.grow(len(args), scope)
+        return function.build(*args)
     if isinstance(text := args[0] if args else None, Text) and name in _ON_TEXT:
         picked = function_call(lowering, scope, name, [text.codes, *args[1:]], {}, axes)
         return Text(picked, text.choices, text.misuse)  # type: ignore[arg-type]
