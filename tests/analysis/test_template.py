@@ -52,7 +52,7 @@ def numbers(value):
 
 
 def together(asked, values=VALUES):
-    return Template.of(asked, ["k"], CONTEXT).estimate(np.array([values]), CONTEXT, "screen")
+    return Template.of(asked, ["k"], CONTEXT).estimate(np.array([values]), CONTEXT)
 
 
 def assert_same(case, alone):
@@ -104,13 +104,20 @@ def test_only_the_case_at_fault_is_handed_back(y):
 
 
 def test_a_hidden_risk_is_not_answered_with_a_tight_interval():
-    assert together(body("x + bernoulli(k * 1e-7) * 1e7")) == [None] * 3
+    asked = body("x + bernoulli(k * 1e-7) * 1e7").model_copy(update={"outputs": [], "queries": {"mean": "E(y)"}})
+    assert Template.of(asked, ["k"], CONTEXT).answer(np.array([VALUES]), CONTEXT) == [None] * 3
+    for k, case in zip(VALUES, together(asked), strict=True):
+        found = case.replies["mean"].finding
+        assert found.ci[0] < k < found.ci[1] < 10 * k
+        assert found.caveat[0] == "unseen_risk"
     variables = {"k": 1, "y": "normal(0, 1) + bernoulli(k * 1e-7) * 1e7"}
     result = analyse(variables, sweep={"k": [2, 3]}, settings={"samples": 4096})
     assert result.scenarios["k=3"].outputs["y"].mean.ci[1] > 3
 
 
-@pytest.mark.parametrize("y", ["sum(repeat(k, normal(0, 1)))", "x + gamma(a=k)", "solve(t, t - k * x, -99, 99)"])
+@pytest.mark.parametrize(
+    "y", ["sum(repeat(k, normal(0, 1)))", "x + gamma(a=k)", "x + pareto(b=k)", "solve(t, t - k * x, -99, 99)"]
+)
 def test_there_is_no_template_where_a_value_decides_the_model(y):
     assert Template.of(body(y), ["k"], CONTEXT) is None
 

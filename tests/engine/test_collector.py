@@ -49,8 +49,9 @@ def test_a_summary_is_the_same_alone_or_among_many(given):
 def test_an_undefined_value_spoils_only_its_own_case():
     template = Template.of(request({"k": 9, "a": "normal(0, 1)"}, {"root": "E(sqrt(a + k))"}), ["k"], ONE_THREAD)
     asked = QueryQuestions(template.plan, template.plan.lowered.queries, ONE_THREAD)
-    answers = StatisticsCollector(template.plan, asked.questions).run_cases(np.array([[9, 0, 3, 16.0]]), ONE_THREAD)
-    means = {case: asked.read(own)["root"].finding.value for case, own in answers.items()}
+    cases = np.array([[9, 0, 3, 16.0]])
+    places, answers = StatisticsCollector(template.plan, asked.questions).run_cases(cases, ONE_THREAD)
+    means = {place: root.value for place, (root,) in zip(places, asked.plain_answers(answers), strict=True)}
     assert means == pytest.approx({0: 3 - 1 / 216, 3: 4 - 1 / 512}, abs=5e-4)  # sqrt(k) - 1 / (8 k^1.5), to 2nd order
 
 

@@ -120,7 +120,7 @@ def analyse(run: PlainRun, context: Context) -> Part:
             group = own[start : start + size]
             step = context.part(len(found) * share, (len(found) + len(group)) * share)
             names = [case.name for case in group]
-            found.update(zip(names, template.estimate(values[:, start : start + size], step, "probe"), strict=True))
+            found.update(zip(names, template.estimate(values[:, start : start + size], step), strict=True))
     done = sum(each is not None for each in found.values())
     for case in cases:
         with within(case.label):

@@ -108,12 +108,13 @@ class StatisticsCollector:
             answers |= self._answers(groups, self._accumulated(groups, step), step)
         return answers
 
-    def run_cases(self, cases: Floats, context: Context) -> dict[int, Answers]:
-        """The answers in each case of a plan with parameters, by the case's place. `cases` is as for a `Program`.
+    def run_cases(self, cases: Floats, context: Context) -> tuple[list[int], dict[Key, list[Any]]]:
+        """For a plan with parameters: the places of some cases, and each question's answers in those.
 
-        A case is left out if it meets an undefined value or, with `screen`, if its tails may hide a risk.
+        `cases` is as for a `Program`. One is left out if it meets an undefined value or, with `screen`, if its tails
+        may hide a risk.
         """
-        places, found = np.arange(cases.shape[1]), [dict[Key, Any]() for _ in range(cases.shape[1])]
+        places, found = np.arange(cases.shape[1]), {key: dict[int, Any]() for key in self._questions}
         for groups, step in self._passes(context, cases.shape[1]):
             while places.size:
                 try:
@@ -124,12 +125,12 @@ class StatisticsCollector:
             if not places.size:
                 break
             for key, by_case in self._read(groups, accumulators, step, cases[:, places]).items():
-                for place, answer in zip(places.tolist(), by_case, strict=True):
-                    found[place][key] = answer
+                found[key] = dict(zip(places.tolist(), by_case, strict=True))
             if self._mode == "screen":
                 probed = self._probed(groups, accumulators)
                 places = places[~suspect_cases(self._plan, probed, cases[:, places], step)]
-        return {place: found[place] for place in places.tolist()}
+        kept = places.tolist()
+        return kept, {key: [own[place] for place in kept] for key, own in found.items()}
 
     def _passes(self, context: Context, cases: int = 1) -> Iterator[tuple[Groups, Context]]:
         parts = list(passes(self._plan, self.quantities, cases))

@@ -1,12 +1,9 @@
 """Computes the rows of a batch. Each is what a single run with the row's `set` would give."""
 
 import json
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import replace
 from functools import lru_cache
-from itertools import chain, count
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -26,8 +23,6 @@ from quincunx.schemas.request import Model, SimulationRequest
 from quincunx.schemas.results import SimulationResult
 
 _KEPT_TEMPLATES = 64
-_MOST_GROUPS_AT_ONCE = 4
-"""More would only wait for the GIL, and each holds all its rows' trials."""
 
 
 def single_run(batch: BatchRequest) -> SimulationRequest:
@@ -49,15 +44,8 @@ def answer_rows(batch: BatchRequest, indices: range, context: Context) -> Iterat
     """The answers or the error of each of these rows, in order. They start with a group's first."""
     size, runner = rows_in_a_group(batch, context), _RowRunner(batch, context)
     groups = [indices[start : start + size] for start in range(0, len(indices), size)]
-    # A group's time goes partly to kernels and partly to Python, so one group's kernels run beside another's Python.
-    at_once = min(context.threads, len(groups), _MOST_GROUPS_AT_ONCE)
-    with ThreadPoolExecutor(at_once) as pool:
-        inner, started = replace(context, threads=context.threads // at_once), deque[Iterator[RowResult]]()
-        for k, group in enumerate(groups):
-            started.append(runner.start(group, pool, inner.part(k / len(groups), (k + 1) / len(groups))))
-            if len(started) > at_once:
-                yield from started.popleft()
-        yield from chain.from_iterable(started)
+    for k, group in enumerate(groups):
+        yield from runner.run(group, context.part(k / len(groups), (k + 1) / len(groups)))
 
 
 class _RowRunner:
@@ -73,21 +61,13 @@ class _RowRunner:
         self._text = self._base.model_dump_json()
         self._template = lru_cache(_KEPT_TEMPLATES)(self._make_template)
 
-    def start(self, group: range, pool: Executor, context: Context) -> Iterator[RowResult]:
-        """Start the rows that run together on the pool. The others run on this thread, as the result is read."""
-        running = [
-            pool.submit(self._run_together, *prepared, list(numbers), context.part(0, len(numbers) / len(group)))
-            for pattern, numbers in self._by_pattern(group).items()
-            if len(numbers) > 1 and (prepared := self._prepare(pattern, numbers))
-        ]
-
-        def results() -> Iterator[RowResult]:
-            found = {index: row for future in running for index, row in future.result().items()}
-            alone = replace(context, threads=self._context.threads)
-            for done, index in enumerate(group):
-                yield found.get(index) or self._run_alone(index, alone.part(done / len(group), (done + 1) / len(group)))
-
-        return results()
+    def run(self, group: range, context: Context) -> Iterator[RowResult]:
+        found: dict[int, RowResult] = {}
+        for pattern, numbers in self._by_pattern(group).items():
+            if len(numbers) > 1 and (prepared := self._prepare(pattern, numbers)):
+                found |= self._run_together(*prepared, list(numbers), context.part(0, len(numbers) / len(group)))
+        for done, index in enumerate(group):
+            yield found.get(index) or self._run_alone(index, context.part(done / len(group), (done + 1) / len(group)))
 
     def _by_pattern(self, group: range) -> dict[str, dict[int, list[float]]]:
         """For each pattern, the numbers of each row that has it. Some settings need a whole simulation for each row."""
@@ -112,8 +92,8 @@ class _RowRunner:
         self, template: Template, warnings: list[Notice], values: Floats, rows: list[int], context: Context
     ) -> dict[int, RowResult]:
         return {
-            index: RowResult(id=row_id(self._batch, index), queries=found.answers(), warnings=warnings or None)
-            for index, found in zip(rows, template.estimate(values, context, "screen"), strict=True)
+            index: RowResult(id=row_id(self._batch, index), queries=found, warnings=warnings or None)
+            for index, found in zip(rows, template.answer(values, context), strict=True)
             if found
         }
 

@@ -4,9 +4,8 @@ The model is lowered once, with a `parameter` node in place of each number. Each
 For a group of cases, the machine computes whatever does not rest on a parameter, such as the draws, only once, and
 their statistics are estimated together.
 
-A template handles the ordinary cases alone. It hands back any case that is invalid or undefined, or that would get
-a warning other than the tail probe's. The caller lowers such a case with constants, so its errors and warnings are
-exactly those of a run of its own.
+A template handles the ordinary cases alone. It hands back any case that is invalid or undefined, and the caller
+lowers that with constants, so that its error is exactly that of a run of its own.
 """
 
 import math
@@ -19,12 +18,12 @@ from typing import Any
 import numpy as np
 
 from quincunx.analysis.common.probe import resting_on
+from quincunx.analysis.estimates.answers import QueryQuestions, nested_answers
 from quincunx.analysis.estimates.requested import RequestedQuestions, RequestedStatistics, drivers_by_case
 from quincunx.distributions.likelihood.observations import Equality, parts_of
-from quincunx.engine.collector import Answers, StatisticsCollector
+from quincunx.engine.collector import Answers, Key, Question, StatisticsCollector
 from quincunx.engine.context import Context
 from quincunx.engine.plan import Plan
-from quincunx.engine.statistics.unseen import UNSEEN_RISK
 from quincunx.engine.tails.probe import Mode
 from quincunx.graph.loops import NeedsValues, evaluate, indices
 from quincunx.graph.nodes import Node, bodies, guards, walk
@@ -33,8 +32,9 @@ from quincunx.language.syntax import Syntax
 from quincunx.numerics.arrays import Flags, Floats
 from quincunx.schemas.errors import RequestError, RunError
 from quincunx.schemas.request import SimulationRequest
+from quincunx.schemas.results import Answer, VectorAnswer
 
-_MOST_CASES = 256
+_MOST_CASES = 512
 _GROUP_TRIALS, _GROUP_QUESTIONS = 2**22, 1024
 """A group's cases have at most so many trials and questions together, which keeps its values near the processor."""
 _MOST_CHECKED = 2**22
@@ -103,37 +103,52 @@ class Template:
     def _asked(self) -> RequestedQuestions:
         return RequestedQuestions(self.plan, self.plan.context.part(0, 0))
 
-    def estimate(self, values: Floats, context: Context, tails: Mode) -> list[RequestedStatistics | None]:
+    def estimate(self, values: Floats, context: Context) -> list[RequestedStatistics | None]:
         """The outputs and queries of each case of one group. None for a case that must be run on its own.
 
-        With `probe`, the cases share a search of the tails, as a run's outputs do. With `screen`, a case in which that
-        might find anything is handed back, so that its intervals too are those of a run of its own.
+        The cases share one search of the tails and one for drivers, as a run's outputs do.
         """
         found: dict[int, RequestedStatistics] = {}
-        if places := np.flatnonzero(self.admits(values)).tolist():
-            with suppress(RequestError, RunError):  # A case that is at fault will say so when it runs alone.
-                found = {places[k]: each for k, each in self._run(values[:, places], context, tails).items()}
+        with suppress(RequestError, RunError):  # A case that is at fault will say so when it runs alone.
+            places, answers = self._run(self._asked.questions, values, context, "probe")
+            read = {place: self._read({key: own[k] for key, own in answers.items()}) for k, place in enumerate(places)}
+            if sound := {place: each for place, each in read.items() if each}:
+                ranked = drivers_by_case(list(sound.values()), values[:, list(sound)])
+                found = {place: sound[place]._replace(drivers=own) for place, own in zip(sound, ranked, strict=True)}
         return [found.get(place) for place in range(values.shape[1])]
 
-    def _run(self, values: Floats, context: Context, tails: Mode) -> dict[int, RequestedStatistics]:
-        answers = StatisticsCollector(self.plan, self._asked.questions, tails).run_cases(values, context)
-        found = {case: statistics for case, own in answers.items() if (statistics := self._read(own))}
-        if not (found and self.plan.lowered.outputs):
-            return found
-        ranked = drivers_by_case(list(found.values()), values[:, list(found)])
-        return {case: each._replace(drivers=own) for (case, each), own in zip(found.items(), ranked, strict=True)}
+    def answer(self, values: Floats, context: Context) -> list[dict[str, Answer | VectorAnswer] | None]:
+        """The `queries` of each case's result, for a request without outputs. None as for `estimate`.
+
+        A case that would get a warning, or whose tails may hide a risk, is handed back too. So every interval is that
+        of a run of its own.
+        """
+        queries, found = self.plan.lowered.queries, {}
+        with suppress(RequestError, RunError):
+            asked = QueryQuestions(self.plan, queries, context)
+            places, answers = self._run(asked.questions, values, context, "screen")
+            found = dict(zip(places, asked.plain_answers(answers), strict=True)) if places else {}
+        return [nested_answers(queries, own) if (own := found.get(k)) else None for k in range(values.shape[1])]
+
+    def _run(
+        self, questions: Mapping[Key, Question], values: Floats, context: Context, tails: Mode
+    ) -> tuple[list[int], dict[Key, list[Any]]]:
+        """As `StatisticsCollector.run_cases`, without the cases that the model might refuse."""
+        admitted = np.flatnonzero(self.admits(values))
+        places, answers = StatisticsCollector(self.plan, questions, tails).run_cases(values[:, admitted], context)
+        return admitted[places].tolist(), answers
 
     def _read(self, answers: Answers) -> RequestedStatistics | None:
         try:
             statistics = self._asked.read(answers)
         except RunError:
             return None
-        findings = [reply.finding for reply in statistics.replies.values()]
-        for node, each in statistics.descriptions.items():
-            if each.fields["min"] == each.fields["max"] and not node.fixed:
-                return None
-            findings += [each.mean, each.std, *each.percentiles.values()]
-        return None if any(found.caveat and found.caveat[0] != UNSEEN_RISK for found in findings) else statistics
+        # Its numbers may have made an output a constant, which only lowering it with them would show.
+        still = (node for node, each in statistics.descriptions.items() if each.fields["min"] == each.fields["max"])
+        unvaried = any(
+            reply.finding.caveat and reply.finding.caveat[0] == "no_variation" for reply in statistics.replies.values()
+        )
+        return None if unvaried or not all(node.fixed for node in still) else statistics
 
 
 def _needs_values(lowered: LoweredModel, moving: Collection[Node]) -> bool:
@@ -153,7 +168,13 @@ def _needs_values(lowered: LoweredModel, moving: Collection[Node]) -> bool:
         or (bool(lowered.outputs) and moves(lowered.given))  # Drivers are found among the trials that meet it.
         or any(query.calls for query in queries)
         or any(node.op == "solve" for node in moving)  # Each case's bracket must be scanned for several roots.
+        or any(_has_unknown_moments(node, moving) for node in moving)
     )
+
+
+def _has_unknown_moments(node: Node, moving: Collection[Node]) -> bool:
+    """A Pareto's shape decides which moments exist, and so which intervals can be given."""
+    return node.op == "draw" and node.data.family == "pareto" and node.args[-1] in moving
 
 
 def _paired(pairs: Iterable[Sequence[Any]]) -> list[str]:

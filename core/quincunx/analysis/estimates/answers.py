@@ -1,8 +1,8 @@
 """Answers queries: plain or composed, one or thousands, from one pass over the trials."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from quincunx.analysis.estimates.composed import ComposedQuestions
 from quincunx.analysis.estimates.replies import QueryResult, question, reply
@@ -71,6 +71,16 @@ class QueryQuestions(Generic[K]):
         composed = self._composed.read(answers) if self._any_composed else {}
         return {key: composed.get(key) or _checked_reply(answers, key, query) for key, query in self._queries.items()}
 
+    def plain_answers(self, answers: Mapping[Key, Sequence[Any]]) -> Iterator[list[Answer] | None]:
+        """From each question's answers by case: the queries' in each case, or None if it would get a warning.
+
+        No query may be composed.
+        """
+        count = len(self._queries)
+        for own in zip(*map(answers.__getitem__, self.questions), strict=True):
+            doubts = [lack or result.finding.caveat for result, lack in own]
+            yield None if any(doubts) else [result.answer for result, _ in own[:count]]
+
 
 def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
     """A correlation has no interval if the trials do not settle the spread of both values."""
@@ -82,10 +92,10 @@ def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
     return result
 
 
-def nested_answers(queries: Mapping[str, Query], answers: Mapping[str, Answer]) -> dict[str, Answer | VectorAnswer]:
-    """The `queries` of a result, from the answer to each scalar query and to each element of a vector."""
+def nested_answers(queries: Mapping[str, Query], answers: Iterable[Answer]) -> dict[str, Answer | VectorAnswer]:
+    """The `queries` of a result, from the answer to each scalar query and to each element of a vector, in order."""
     found: dict[str, Answer | VectorAnswer] = {}
-    elements = map(answers.__getitem__, queries)
+    elements = iter(answers)
     for query in queries.values():
         if query.name not in found:
             found[query.name] = next(elements) if query.array is None else _nested(query.array, elements)

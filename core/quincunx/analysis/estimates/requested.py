@@ -65,7 +65,8 @@ class RequestedStatistics(NamedTuple):
 
     def answers(self) -> dict[str, Answer | VectorAnswer]:
         """The `queries` of a result."""
-        return nested_answers(self.plan.lowered.queries, {name: reply.answer for name, reply in self.replies.items()})
+        queries = self.plan.lowered.queries
+        return nested_answers(queries, (self.replies[name].answer for name in queries))
 
     def outputs(self, with_drivers: bool = True) -> dict[str, Summary | VectorSummary]:
         """The `outputs` of a result."""

@@ -58,4 +58,9 @@ def analyse(run: PlainRun, context: Context) -> Part:
             step(densities, partial(DensitySearch.in_closed_form, algebra=algebra), 1)
     for search in queries:
         search.end()
-    return Part({"queries": nested_answers(lowered.queries, answers), "outputs": result.outputs})
+    return Part(
+        {
+            "queries": nested_answers(lowered.queries, map(answers.__getitem__, lowered.queries)),
+            "outputs": result.outputs,
+        }
+    )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -9,8 +10,7 @@ import numpy as np
 from quincunx.analysis.common.probe import resting_on
 from quincunx.analysis.common.template import Template
 from quincunx.distributions.draws import ONE
-from quincunx.engine.blocks import Blocks, map_batches
-from quincunx.engine.budget import operations
+from quincunx.engine.blocks import OPERATIONS_WORTH_A_BATCH, Blocks, map_batches
 from quincunx.engine.machine.program import Program
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import operands, walk
@@ -18,7 +18,6 @@ from quincunx.language.queries.statistics import Query
 from quincunx.numerics.arrays import Floats
 
 _HELD_FLOATS = 2**24
-_OPERATIONS_WORTH_THREADS = 2**21
 _TRIALS_IN_A_PIECE = 2**16
 """Longer pieces repay each call better, until they no longer fit in the processor's cache."""
 
@@ -46,22 +45,18 @@ def cached_objective(template: Template, plan: Plan, query: Query) -> Callable[[
 
     batches = plan.design.batches(_TRIALS_IN_A_PIECE)
     pieces = list(chain(*map_batches(plan, held, hold, batches, _TRIALS_IN_A_PIECE, plan.context.part(0, 0))))
-    threads = plan.context.threads if operations([root]) * plan.design.samples > _OPERATIONS_WORTH_THREADS else 1
-    shares = [pieces[k::threads] for k in range(min(threads, len(pieces)))]
+    is_long = program.steps * plan.design.samples > 2 * OPERATIONS_WORTH_A_BATCH
+    context = plan.context if is_long else replace(plan.context, threads=1)
 
     def mean(values: Iterable[float]) -> float:
-        parameters = np.array(list(values))[:, None]
-        if not template.admits(parameters)[0]:
+        case = np.array(list(values))[:, None]
+        if not template.admits(case)[0]:
             return math.nan
 
-        def totals(share: list[Floats]) -> list[float]:
+        def total(piece: Floats) -> float:
             with np.errstate(all="ignore"):
-                return [program.at(piece, lambda _: plan.context.progress(0.0), parameters).sum() for piece in share]
+                return float(program.at(piece, lambda _: context.progress(0.0), case).sum())
 
-        # Adding them in order of size makes the sum the same for any number of threads.
-        return (
-            float(sum(sorted(total for share in plan.context.map(totals, shares) for total in share)))
-            / plan.design.samples
-        )
+        return sum(context.map(total, pieces)) / plan.design.samples
 
     return mean

@@ -98,6 +98,8 @@ class Accumulator:
 
     def take(self, rows: Indices) -> "Accumulator":
         """The accumulator of only these quantities."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
         totals = (self.frames[rows], self.sums[rows], self.stages[rows], self.products[rows])
         return Accumulator(self.layout, *totals, [runs.take(rows) for runs in self.runs])
 

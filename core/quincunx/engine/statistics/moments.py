@@ -72,7 +72,8 @@ def _probability(sample: Sample, deviations: Floats) -> Findings:
     se = np.sqrt(share * (1 - share) / n)
     if sample.layout.weighted:  # Uneven weights may make the trials worth fewer than their effective number.
         n, se = np.where(found.se > se, n * (se / found.se) ** 2, n), np.where(found.se > se, found.se, se)
-    low, high = intervals.binomial(share, n)
+    low, high = np.zeros((2, len(sample)))
+    low[counted], high[counted] = intervals.binomial(share[counted], n[counted])
     return Findings(
         share, np.where(se > 0, se, (high - low) / Z), low, high, deviations, NO_HITS / n, found.tail
     ).where(counted, scored)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from quincunx.engine.statistics.runs import SortedRuns, count_up_to
-from quincunx.numerics.arrays import Flags, Floats, Indices
+from quincunx.numerics.arrays import Floats, Indices
 from quincunx.numerics.jit import kernel
 from quincunx.numerics.pointers import floats
 
@@ -14,6 +14,8 @@ _VALUES, _CUMULATIVE, _EXCESSES, _SIZE, _LINEAR = range(5)
 """The columns of a table of runs. The first three are addresses, or 0 where there is no such array."""
 _MOST_MERGED = 2**15
 """Up to so many trials, one more sort costs less than the hundred searches of 32 runs that a summary needs."""
+_WINDOW_FOR_A_TARGET = 256
+"""Sorting so many values takes about as long as one search."""
 _INTERPOLATED_ROUNDS = 6
 """A search guesses by interpolation this often, and then bisects, which bounds its time for any data."""
 
@@ -26,11 +28,13 @@ class Ranks:
         self._runs, self._totals, self._weighted = runs, np.ascontiguousarray(totals), weighted
         self._table = np.concatenate([_table(piece) for piece in runs], axis=1)
         """By quantity, replicate and column. It points into `_runs`, which keeps that memory alive."""
+        self._is_plain = not any(piece.cumulative.size for piece in runs)
+        """Whether each value is one trial."""
 
     def merged(self) -> "Ranks":
         """Ranks that give the same pooled answers, sooner if there are many. They may have only one replicate."""
         sizes = self._table[..., _SIZE].sum(axis=1, keepdims=True)
-        if self._table[..., _CUMULATIVE].any() or sizes.max() > _MOST_MERGED:
+        if not self._is_plain or sizes.max() > _MOST_MERGED:
             return self
         values = _concatenated(self._table, sizes.max())
         values.sort()
@@ -46,21 +50,19 @@ class Ranks:
 
     def values_at(self, levels: ArrayLike) -> Floats:
         """By quantity and level: the least value with that share of the weight at or below it."""
-        return _select_each(self._table, self._each(levels) * self._totals[:, None], self._totals)
+        return self._reaching(self._each(levels) * self._totals[:, None])
 
-    def from_end(self, upper: Flags, places: Floats, trials: Floats) -> Floats:
-        """By quantity and place: the value that is so many trials from the `upper` or the lower end, counted from 1.
+    def _reaching(self, targets: Floats) -> Floats:
+        """By quantity and target: the least value with that much weight at or below it. NaN gives NaN.
 
-        `trials` is how many the quantity's are worth. A place of NaN gives NaN.
+        Where the targets are trials near each other, it is quicker to sort all that lies between than to search.
         """
-        if self._table[..., _CUMULATIVE].any():
-            shares = (places - 0.5) / trials[:, None]
-            return self.values_at(np.where(upper[:, None], 1 - shares, shares))
-        known = np.nan_to_num(places).astype(np.int64)
-        outermost = _outermost(self._table, upper, known.max(axis=1))
-        outermost.sort()
-        found = np.take_along_axis(outermost, known - 1, axis=1)
-        return np.where(known > 0, np.where(upper[:, None], -found, found), np.nan)
+        if self._table.shape[1] > 1 and self._is_plain:
+            window, places = _window(self._table, targets)
+            if window.size:
+                window.sort()
+                return np.where(places < 0, np.nan, np.take_along_axis(window, places, axis=1))
+        return _select_each(self._table, targets, self._totals)
 
     def quantiles(self, levels: ArrayLike) -> Floats:
         """Interpolated between order statistics exactly as `numpy.quantile` does, unless trials are weighted."""
@@ -68,7 +70,7 @@ class Ranks:
             return self.values_at(levels)
         position = (self._totals[:, None] - 1) * self._each(levels)
         before = np.floor(position)
-        low, high = (_select_each(self._table, before + step, self._totals) for step in (1, 2))
+        low, high = np.hsplit(self._reaching(np.hstack([before + 1, before + 2])), 2)
         share = position - before
         return np.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
 
@@ -110,43 +112,58 @@ def _concatenated(table: Indices, width: int) -> Floats:
 
 
 @kernel()
-def _beyond_a_bound(table: Indices, upper: bool, depth: int, counts: Indices) -> float:
-    """A bound that at least `depth` values reach. `counts` gets how many of each run pass it, up to the depth.
+def _bracket(table: Indices, first: int, last: int, starts: Indices, ends: Indices) -> tuple[float, float]:
+    """Two values between which the trials of ranks `first` to `last` lie, counted from 1.
 
-    Each run offers its share of the depth, and the bound is the innermost of all those values.
+    They are the outermost of the runs' own values at those shares. `starts` and `ends` get the stretch of each run
+    that lies strictly between them.
     """
-    share, bound = depth / table[:, _SIZE].sum(), np.inf if upper else -np.inf
+    trials, low, high = table[:, _SIZE].sum(), np.inf, -np.inf
     for r in range(len(table)):
         values = floats(table[r, _VALUES], table[r, _SIZE])
-        counts[r] = min(int(share * values.size) + 1, values.size)
-        if counts[r]:
-            bound = min(bound, values[values.size - counts[r]]) if upper else max(bound, values[counts[r] - 1])
+        starts[r], ends[r] = (first - 1) * values.size // trials, (last * values.size + trials - 1) // trials
+        if values.size:
+            low, high = min(low, values[starts[r]]), max(high, values[ends[r] - 1])
     for r in range(len(table)):
-        size = table[r, _SIZE]
-        hint = size - counts[r] if upper else counts[r]
-        before = count_up_to(floats(table[r, _VALUES], size), bound, upper, 0, size, hint)
-        counts[r] = min(size - before if upper else before, depth)
-    return bound
+        values = floats(table[r, _VALUES], table[r, _SIZE])
+        starts[r] = count_up_to(values, low, True, 0, values.size, starts[r])
+        ends[r] = count_up_to(values, high, False, starts[r], values.size, ends[r])
+    return low, high
 
 
 @kernel()
-def _outermost(tables: Indices, upper: Flags, depths: Indices) -> Floats:
-    """At least its depth of each quantity's lowest values, or of its highest with their signs turned, in no order."""
-    counts, bounds = np.zeros(tables.shape[:2], np.int64), np.zeros(len(tables))
-    for k in range(len(tables)):
-        if depths[k]:
-            bounds[k] = _beyond_a_bound(tables[k], upper[k], depths[k], counts[k])
-    found = np.empty((len(tables), max(counts.sum(axis=1).max(), depths.max(), 1)))
-    for k in range(len(tables)):
-        at, sign = 0, -1.0 if upper[k] else 1.0
+def _window(tables: Indices, targets: Floats) -> tuple[Floats, Indices]:
+    """For each quantity, the values around its targets in no order, and where each target stands once they are sorted.
+
+    A target that has no value gets the place -1. The window is empty if it would be too wide to be of use.
+    """
+    count, most = len(tables), _WINDOW_FOR_A_TARGET * (targets.shape[1] + 1)
+    starts, ends = np.zeros(tables.shape[:2], np.int64), np.zeros(tables.shape[:2], np.int64)
+    places, bounds, width = np.full(targets.shape, -1), np.zeros((count, 2)), 2
+    for k in range(count):
+        trials, first, last = tables[k, :, _SIZE].sum(), 2**62, 0
+        for j in range(targets.shape[1]):
+            if trials and np.isfinite(targets[k, j]):
+                places[k, j] = min(max(np.ceil(targets[k, j]), 1), trials)
+                first, last = min(first, places[k, j]), max(last, places[k, j])
+        if last and last - first < most:
+            bounds[k, 0], bounds[k, 1] = _bracket(tables[k], first, last, starts[k], ends[k])
+        width = max(width, last - first + 1, ends[k].sum() - starts[k].sum() + 2)
+        if width > most:
+            return np.empty((count, 0)), places
+    window = np.empty((count, width))
+    for k in range(count):
+        row, at, below = floats(np.int64(window.ctypes.data) + 8 * k * width, width), 1, starts[k].sum()
+        row[0] = bounds[k, 0]
         for r in range(tables.shape[1]):
-            skipped = tables[k, r, _SIZE] - counts[k, r] if upper[k] else 0
-            values, out = floats(tables[k, r, _VALUES] + 8 * skipped, counts[k, r]), found[k, at:]
+            values = floats(tables[k, r, _VALUES] + 8 * starts[k, r], ends[k, r] - starts[k, r])
             for j in range(values.size):
-                out[j] = sign * values[j]
+                row[np.uint64(at + j)] = values[j]
             at += values.size
-        found[k, at:] = sign * bounds[k]
-    return found
+        row[at:] = bounds[k, 1]
+        for j in range(targets.shape[1]):
+            places[k, j] = min(max(places[k, j] - below, 0), at) if places[k, j] > 0 else -1
+    return window, places
 
 
 @kernel(inlined=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -79,11 +80,9 @@ class Sample:
 
     @cached_property
     def _traits(self) -> dict[str, np.ndarray]:
-        distinct = {trait: row for row, trait in enumerate(dict.fromkeys(self.traits))}
-        rows = np.array([distinct[trait] for trait in self.traits])
-        return {
-            name: np.array(field)[rows] for name, field in zip(Trait._fields, zip(*distinct, strict=True), strict=True)
-        }
+        distinct, counts = zip(*((trait, len(list(run))) for trait, run in groupby(self.traits)), strict=True)
+        fields = zip(Trait._fields, zip(*distinct, strict=True), strict=True)
+        return {name: np.array(field).repeat(counts) for name, field in fields}
 
     @cached_property
     def fixed(self) -> Flags:
@@ -99,9 +98,9 @@ class Sample:
         reach = np.where(upper, self.high - self.mean, self.mean - self.low)
         if not (suspect := ~self.trait("gaussian") & (reach > _LONG_TAIL_STDS * self.std)).any():
             return None
-        deep_enough = _DEEPEST_RUNG * self.effective[:, None] >= RUNGS
-        values = self.ranks.from_end(upper, np.where(suspect[:, None] & deep_enough, RUNGS, np.nan), self.effective)
-        side = np.where(upper, 1.0, -1.0)
+        n, side = self.effective[:, None], np.where(upper, 1.0, -1.0)
+        shares = np.where(suspect[:, None] & (_DEEPEST_RUNG * n >= RUNGS), (RUNGS - 0.5) / n, np.nan)
+        values = self.ranks.values_at(np.where(upper[:, None], 1 - shares, shares))
         return Ladder(side, (values - self.mean[:, None]) * (side / self.scale)[:, None])
 
     @cached_property
