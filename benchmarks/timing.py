@@ -21,14 +21,17 @@ Attempt = Callable[[float], Callable[[], Any]]
 
 
 def seconds(attempt: Attempt, patience: float = 0.7) -> float:
-    """The median over up to 15 tries, as many as start within the patience."""
+    """The median over up to 15 tries: as many as start within the patience, and three unless they are slow.
+
+    The first only warms up, unless it is the only one.
+    """
     found: list[float] = []
-    while len(found) < 15 and sum(found) < patience:
+    while len(found) <= 15 and sum(found) < (patience if len(found) > 3 else 3 * patience):
         work = attempt(random.uniform(0.99, 1.01))
         started = time.perf_counter()
         work()
         found.append(time.perf_counter() - started)
-    return statistics.median(found)
+    return statistics.median(found[1:] or found)
 
 
 def processor_ms(work: Callable[[], Any], module: Any, name: str) -> tuple[float, float]:

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import count
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from quincunx.analysis.batch.patterns import split_numbers, with_names
 from quincunx.analysis.common.replacements import apply_set, pointing_back
@@ -59,7 +59,7 @@ class _RowRunner:
         self._batch, self._base, self._context = batch, single_run(batch), context.part(0, 0)
         self._model = batch.model.model_dump(exclude_unset=True)
         self._text = self._base.model_dump_json()
-        self._template = lru_cache(_KEPT_TEMPLATES)(self._make_template)
+        self._templates = LRUCache[tuple[str, tuple[str, ...]], tuple[Template, list[Notice]] | None](_KEPT_TEMPLATES)
 
     def run(self, group: range, context: Context) -> Iterator[RowResult]:
         found: dict[int, RowResult] = {}
@@ -85,8 +85,9 @@ class _RowRunner:
         unused = next(name for k in count() if (name := f"_row{k}_") not in self._text and name not in pattern)
         names = {position: f"{unused}{position}" for position in varying}
         changes = with_names(batch.rows[next(iter(numbers))].set, names, batch.model.tables, self._context.limits)
-        made = self._template(json.dumps(changes), tuple(names.values()))
-        return (*made, values[varying]) if made else None
+        if (key := (json.dumps(changes), tuple(names.values()))) not in self._templates:
+            self._templates[key] = self._template(*key)
+        return (*made, values[varying]) if (made := self._templates[key]) else None
 
     def _run_together(
         self, template: Template, warnings: list[Notice], values: Floats, rows: list[int], context: Context
@@ -97,7 +98,7 @@ class _RowRunner:
             if found
         }
 
-    def _make_template(self, changes: str, names: tuple[str, ...]) -> tuple[Template, list[Notice]] | None:
+    def _template(self, changes: str, names: tuple[str, ...]) -> tuple[Template, list[Notice]] | None:
         """The template for `changes` (JSON text) that use the new variables `names`, and all its rows' warnings."""
         try:
             model, _ = apply_set(self._model, json.loads(changes), "", self._context.limits)

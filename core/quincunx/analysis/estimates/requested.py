@@ -74,16 +74,12 @@ class RequestedStatistics(NamedTuple):
         if ranked is None:
             ranked = drivers_by_case([self])[0] if with_drivers else {}
 
-        def nested(value: Value) -> Summary | VectorSummary:
-            if isinstance(value, Node):
-                return self.descriptions[value].summary(ranked.get(value, []))
-            return VectorSummary(**first_axis(value), elements=[nested(item) for item in value])
-
         outputs = {}
         for name, value in lowered.outputs.items():
             written = lowered.request.model.variables[name]
             labels = {key: written[key] for key in LABELS if key in written} if isinstance(written, dict) else {}
-            outputs[name] = nested(value).model_copy(update=labels) if labels else nested(value)
+            summary = _summary(value, self.descriptions, ranked)
+            outputs[name] = summary.model_copy(update=labels) if labels else summary
         return outputs
 
     @property
@@ -107,6 +103,14 @@ class RequestedStatistics(NamedTuple):
                 if self.descriptions[node].has_caveat:
                     findings += [(f"The {what} of '{element}'", found) for what, found in self.estimates(node).items()]
         return notices(findings)
+
+
+def _summary(
+    value: Value, descriptions: Mapping[Node, Description], ranked: Mapping[Node, list[Driver]]
+) -> Summary | VectorSummary:
+    if isinstance(value, Node):
+        return descriptions[value].summary(ranked.get(value, []))
+    return VectorSummary(**first_axis(value), elements=[_summary(item, descriptions, ranked) for item in value])
 
 
 def drivers_by_case(found: Sequence[RequestedStatistics], cases: Floats = ONE_CASE) -> list[dict[Node, list[Driver]]]:
