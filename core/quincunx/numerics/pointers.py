@@ -60,3 +60,9 @@ def pointer(_: Any, address: Any) -> Any:
 def floats(address: int, count: int) -> Floats:
     """A view that costs no reference counting. The caller keeps the memory alive."""
     return numba.carray(pointer(address), count, np.float64)
+
+
+@kernel(inlined=True)
+def borrowed(array: Any) -> Any:
+    """Such a view of a whole contiguous array. Use it on arguments that come from Python, which keeps them alive."""
+    return numba.carray(pointer(np.int64(array.ctypes.data)), array.shape, array.dtype)

@@ -194,7 +194,7 @@ class Compiler:
             self._emit(m.UNIFORM, args or [self._zero], out, self._streams)
             self.uniforms.append(node)
             self._streams += math.prod(node.data) if args else 1
-        elif op in lanewise.OPERATIONS or op == "indexed":
+        elif op in lanewise.CODES or op == "indexed":
             self._lanewise("fresh" if op == "indexed" else op, args, out)
         elif op in ("table", "normal_cdf", "pert"):
             self._table(node, args, out)
@@ -218,7 +218,9 @@ class Compiler:
         if op == "pow" and node.args[1].value == 2:
             op, args = "mul", [args[0], args[0]]
         # Continuous terms all but never cancel, and a far tail such as 1 - u must not be rounded to 0.
-        if op in lanewise.OPERATIONS and (not OPERATIONS[op].ufunc or Traits()[node].spread != Spread.CONTINUOUS):
+        if op in ("add", "sub") and Traits()[node].spread == Spread.CONTINUOUS:
+            op = f"plain_{op}"
+        if op in lanewise.CODES:
             self._lanewise(op, args, out)
             return
         self._emit(m.UFUNC, args, out, *inner_loop(OPERATIONS[op].ufunc))
@@ -228,8 +230,8 @@ class Compiler:
                     self._emit(m.KEEP_UNDEFINED, [slot], out)
 
     def _lanewise(self, op: str, args: list[int], out: int) -> None:
-        emit = self._emit if op in lanewise.READ_SCALARS and max(args) >= 0 else self._emit_on_registers
-        emit(m.LANEWISE, args, out, lanewise.OPERATIONS.index(op))
+        emit = self._emit if op in lanewise.READ_SCALARS else self._emit_on_registers
+        emit(m.LANEWISE, args, out, lanewise.CODES[op])
 
     def _table(self, node: Node, args: list[int], out: int) -> None:
         if node.op == "table" and args[0] >= 0 and isinstance(node.data, PertLaw):

@@ -19,7 +19,7 @@ from quincunx.engine.sampling import lookup, pert, samplers
 from quincunx.engine.sampling.samplers import Streams
 from quincunx.numerics.arrays import Floats, Indices
 from quincunx.numerics.jit import kernel
-from quincunx.numerics.pointers import floats, run_loop
+from quincunx.numerics.pointers import borrowed, floats, run_loop
 
 UFUNC, LANEWISE, KEEP_UNDEFINED, UNIFORM, TABLE, PERT, COPY, LOAD, STORE = range(9)
 LINEAR, PICK, COLUMN, BUCKET, MEDIAN, IRR, CALL, PARAMETER, NEXT_CASE = range(9, 18)
@@ -144,6 +144,19 @@ def execute(
 
     `supplied` is by row and trial, `cases` by parameter and case, and `results` by root, case and trial.
     """
+    # Counting references to these would take longer than most instructions, and threads would contend for the counts.
+    places, work, owners = borrowed(memory.places), borrowed(memory.work), borrowed(memory.owners)
+    memory = Memory(places, borrowed(memory.state), work, owners, memory.spare, memory.tile, memory.stride)
+    keys, dimensions, directions = borrowed(streams.keys), borrowed(streams.dimensions), borrowed(streams.directions)
+    streams = Streams(streams.sampler, streams.samples, streams.replicates, keys, dimensions, directions)
+    trials = Trials(trials.replicate, trials.start, trials.length, borrowed(trials.sampler))
+    return _execute(borrowed(code), memory, streams, trials, borrowed(supplied), cases, borrowed(results))
+
+
+@kernel(inlined=True)
+def _execute(
+    code: Indices, memory: Memory, streams: Streams, trials: Trials, supplied: Floats, cases: Floats, results: Floats
+) -> int:
     places, state, stride = memory.places, memory.state[0], memory.stride
     frame = np.empty(7, np.int64)  # A ufunc loop's arguments: three addresses, three steps and a length.
     frame_address, pause = np.int64(frame.ctypes.data), state[SPENT] + _OPERATIONS_BETWEEN_CANCEL_CHECKS

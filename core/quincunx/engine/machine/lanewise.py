@@ -1,4 +1,4 @@
-"""Kernels that apply one function to each lane of a tile, where no NumPy ufunc does the job."""
+"""Kernels that apply one function to each lane of a tile, where no NumPy ufunc does the job as well."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,11 +12,16 @@ from quincunx.graph import arithmetic
 from quincunx.numerics.arrays import Floats
 from quincunx.numerics.jit import kernel
 
-READ_SCALARS = ("lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
+_PLAIN = ("plain_add", "plain_sub", "mul", "min", "max")
+"""NumPy has loops for these too, but they use narrower vectors, or none for the `max` of a value and a constant."""
+READ_SCALARS = (*_PLAIN, "lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
 """These take an argument of size 1 as the same value in every lane."""
-OPERATIONS = (*READ_SCALARS, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma")
-LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(11)
-FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(11, 18)
+CODES = {
+    op: k for k, op in enumerate((*READ_SCALARS, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma"))
+}
+PLAIN_ADD, PLAIN_SUB, MUL, MIN, MAX = range(5)
+LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(5, 16)
+FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(16, 23)
 
 register_jitable(arithmetic.negligible)
 
@@ -56,6 +61,8 @@ def _another_uniform(u: float, count: float) -> float:
     return unit(keyed(mix(np.float64(u).view(np.uint64)), np.int32(count)))
 
 
+_plus, _minus, _times = map(_binary, (lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b))
+_least, _greatest = map(_binary, (lambda a, b: np.minimum(a, b), lambda a, b: np.maximum(a, b)))
 _less, _at_most, _equal, _both = map(_binary, (arithmetic.less, arithmetic.at_most, arithmetic.equal, arithmetic.both))
 _add, _subtract = map(_binary, (arithmetic.add, arithmetic.subtract))
 _quotient, _remainder, _fresh = map(_binary, (arithmetic.quotient, arithmetic.remainder, _another_uniform))
@@ -91,8 +98,18 @@ def _switch(condition: Floats, a: Floats, b: Floats, out: Floats) -> None:
 
 @kernel()
 def apply(op: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
-    """`op` is a position in `OPERATIONS`. Arguments that it does not take are ignored."""
-    if op == LT:
+    """`op` is one of the `CODES`. Arguments that it does not take are ignored."""
+    if op == MUL:
+        _times(a, b, out)
+    elif op == PLAIN_ADD:
+        _plus(a, b, out)
+    elif op == PLAIN_SUB:
+        _minus(a, b, out)
+    elif op == MIN:
+        _least(a, b, out)
+    elif op == MAX:
+        _greatest(a, b, out)
+    elif op == LT:
         _less(a, b, out)
     elif op == LE:
         _at_most(a, b, out)

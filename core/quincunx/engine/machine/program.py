@@ -15,8 +15,8 @@ from quincunx.graph.nodes import Node
 from quincunx.numerics.arrays import Floats, Indices
 from quincunx.schemas.limits import Limits
 
-_USUAL_TILE = 2048
-_CACHED_FLOATS, _SHORTEST_TILE_FOR_CACHE = 2**16, 512
+_USUAL_TILE = 1024
+"""Long enough to repay each instruction's dispatch, and short enough that a few registers fit the fastest cache."""
 _MOST_FLOATS, _SHORTEST_TILE = 2**22, 16
 _PADDING = 8
 """Keeps registers from falling on the same cache sets."""
@@ -134,13 +134,8 @@ def case_rows(roots: Sequence[int], cases: int) -> Indices:
 
 
 def _tile(compiled: Compiler) -> int:
-    """The lanes in a tile. Registers should fit the cache, unless calls to Python need long tiles to repay them."""
-    if any(not isinstance(call, Sort) for call in compiled.calls.values()):
-        tile = LONGEST_TILE
-    else:
-        tile = _USUAL_TILE
-        while tile > _SHORTEST_TILE_FOR_CACHE and tile * compiled.registers > _CACHED_FLOATS:
-            tile //= 2
+    """The lanes in a tile. Calls to Python need long tiles to repay them."""
+    tile = _USUAL_TILE if all(isinstance(call, Sort) for call in compiled.calls.values()) else LONGEST_TILE
     while tile > _SHORTEST_TILE and tile * compiled.registers > _MOST_FLOATS:
         tile //= 2
     return tile

@@ -33,7 +33,7 @@ _BELOW_HALF = 0.5 - 2.0**-54
 _FIRST_ROW = _U((1023 - 53) * PER_OCTAVE)
 _ONE = _U(1023 << 52)
 _PLACE_BITS = _U(2**14 - 1)
-_LANES = 4
+_LANES = 8
 
 
 @kernel(fastmath=FUSED, inlined=True)
@@ -61,7 +61,7 @@ def _polynomial(data: Floats, at: np.uint64, t: float) -> float:
 
 @intrinsic
 def _polynomials(_: Any, data: Any, packed: Any, start: Any) -> Any:
-    """Replace _LANES packed arguments by their values. Loading pairs and shuffling is twice as fast as a gather."""
+    """Replace _LANES packed arguments by their values. Loading rows and shuffling is twice as fast as a gather."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         word, double = ir.IntType(64), ir.DoubleType()
@@ -71,15 +71,22 @@ def _polynomials(_: Any, data: Any, packed: Any, start: Any) -> Any:
         def load(pointer: Any, offset: int, kind: Any) -> Any:
             return builder.load(builder.bitcast(builder.gep(pointer, [word(offset)]), kind.as_pointer()), align=8)
 
-        def shuffle(a: Any, b: Any, *order: int) -> Any:
-            return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), _LANES)(list(order)))
+        def shuffle(a: Any, b: Any, order: range) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(ir.IntType(32), len(order))(list(order)))
+
+        def joined(vectors: list[Any]) -> Any:
+            while len(vectors) > 1:
+                vectors = [
+                    shuffle(a, b, range(2 * a.type.count)) for a, b in zip(vectors[::2], vectors[1::2], strict=True)
+                ]
+            return vectors[0]
 
         places = [builder.and_(load(first, lane, word), word(int(_PLACE_BITS))) for lane in range(_LANES)]
         coefficients = []
-        for term in range(0, TERMS, 2):
-            a, b, c, d = (load(builder.gep(table, [at]), term, ir.VectorType(double, 2)) for at in places)
-            even, odd = shuffle(a, c, 0, 1, 2, 3), shuffle(b, d, 0, 1, 2, 3)
-            coefficients += [shuffle(even, odd, 0, 4, 2, 6), shuffle(even, odd, 1, 5, 3, 7)]
+        for term, count in ((0, 4), (4, TERMS - 4)):
+            rows = [load(builder.gep(table, [at]), term, ir.VectorType(double, count)) for at in places]
+            halves = joined(rows[: _LANES // 2]), joined(rows[_LANES // 2 :])
+            coefficients += [shuffle(*halves, range(k, count * _LANES, count)) for k in range(count)]
         t, x = load(first, 0, ir.VectorType(double, _LANES)), coefficients.pop()
         for coefficient in reversed(coefficients):
             x = builder.fadd(builder.fmul(x, t, flags=["contract"]), coefficient, flags=["contract"])

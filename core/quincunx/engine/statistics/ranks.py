@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from quincunx.engine.statistics.runs import SortedRuns, count_up_to
 from quincunx.numerics.arrays import Floats, Indices
 from quincunx.numerics.jit import kernel
-from quincunx.numerics.pointers import floats
+from quincunx.numerics.pointers import borrowed, floats
 
 _VALUES, _CUMULATIVE, _EXCESSES, _SIZE, _LINEAR = range(5)
 """The columns of a table of runs. The first three are addresses, or 0 where there is no such array."""
@@ -137,6 +137,7 @@ def _window(tables: Indices, targets: Floats) -> tuple[Floats, Indices]:
 
     A target that has no value gets the place -1. The window is empty if it would be too wide to be of use.
     """
+    tables = borrowed(tables)
     count, most = len(tables), _WINDOW_FOR_A_TARGET * (targets.shape[1] + 1)
     starts, ends = np.zeros(tables.shape[:2], np.int64), np.zeros(tables.shape[:2], np.int64)
     places, bounds, width = np.full(targets.shape, -1), np.zeros((count, 2)), 2
@@ -153,7 +154,7 @@ def _window(tables: Indices, targets: Floats) -> tuple[Floats, Indices]:
             return np.empty((count, 0)), places
     window = np.empty((count, width))
     for k in range(count):
-        row, at, below = floats(np.int64(window.ctypes.data) + 8 * k * width, width), 1, starts[k].sum()
+        row, at, below = window[k], 1, starts[k].sum()
         row[0] = bounds[k, 0]
         for r in range(tables.shape[1]):
             values = floats(tables[k, r, _VALUES] + 8 * starts[k, r], ends[k, r] - starts[k, r])
@@ -181,6 +182,7 @@ def _mass(table: Indices, r: int, count: int, x: float) -> float:
 
 @kernel()
 def _masses(tables: Indices, points: Floats, inclusive: bool) -> Floats:
+    tables = borrowed(tables)
     found, counts = np.empty((*points.shape, tables.shape[1])), np.zeros(points.shape[1], np.int64)
     for k in range(len(tables)):
         table = tables[k]
@@ -257,6 +259,7 @@ def _select(table: Indices, target: float, total: float, low: Indices, high: Ind
 
 @kernel()
 def _select_each(tables: Indices, targets: Floats, totals: Floats) -> Floats:
+    tables = borrowed(tables)
     found, scratch = np.full(targets.shape, np.nan), np.empty((3, tables.shape[1]), np.int64)
     low, high, counts = scratch[0], scratch[1], scratch[2]
     for k in range(len(tables)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from quincunx.numerics.arrays import Flags, Floats, Indices
 from quincunx.numerics.jit import kernel
-from quincunx.numerics.pointers import floats
+from quincunx.numerics.pointers import borrowed, floats
 
 COUNT, WEIGHT_SQUARED, WEIGHT = range(3)
 """The columns of the sums. `WEIGHT + k` is the weighted sum of the k-th power of (value - centre) / scale."""
@@ -98,12 +98,6 @@ def _centred(value: float, centre: float) -> float:
     return value - centre
 
 
-@kernel(inlined=True)
-def _row(array: Floats, row: int, length: int) -> Floats:
-    """One row of a contiguous array. Indexing would count references, which takes longer than a short row's sums."""
-    return floats(np.int64(array.ctypes.data) + 8 * row * length, length)
-
-
 @kernel()
 def add_sums(values: Floats, weights: Floats, weight_rows: Indices, frames: Floats, sums: Floats) -> Flags:
     """Add a block of trials. Returns whether each quantity's weights, and its values that count, are all finite.
@@ -111,16 +105,15 @@ def add_sums(values: Floats, weights: Floats, weight_rows: Indices, frames: Floa
     `values` is by quantity, node, replicate and trial. The weights are as for `Accumulator.add`. All the arrays
     must be contiguous.
     """
-    quantities, nodes, replicates, trials = values.shape
-    finite = np.ones(quantities, np.bool_)
+    # Counting references to each row would take longer than a short row's sums.
+    values, weights, frames, sums = borrowed(values), borrowed(weights), borrowed(frames), borrowed(sums)
+    quantities, nodes, replicates, _ = values.shape
+    finite, unweighted = np.ones(quantities, np.bool_), floats(0, 0)
     for k in range(quantities):
         for node in range(nodes):
             for r in range(replicates):
-                at = (k * nodes + node) * replicates + r
-                row, frame, total = _row(values, at, trials), _row(frames, at, 4), _row(sums, at, SUM_COLUMNS)
-                own = (
-                    _row(weights, weight_rows[k] * replicates + r, trials) if weight_rows.size else _row(weights, 0, 0)
-                )
+                row, frame, total = values[k, node, r], frames[k, node, r], sums[k, node, r]
+                own = weights[weight_rows[k], r] if weight_rows.size else unweighted
                 _update_frame(row, own, frame)
                 _add_powers(row, own, frame[CENTRE], 1 / (frame[SCALE] or 1), total)
                 finite[k] &= np.isfinite(total[WEIGHT] + total[WEIGHT + 1])
