@@ -12,7 +12,7 @@ from quincunx.distributions.scipy.pert import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
 from quincunx.engine.machine.schedule import Order, Schedule
-from quincunx.engine.sampling.tables import inverse_table, normal_cdf_table, pert_grid
+from quincunx.engine.sampling.tables import MOST_PERT_TABLES, inverse_table, normal_cdf_table, pert_grid
 from quincunx.graph.laws import Law
 from quincunx.graph.loops import IDENTITIES, SORT, column
 from quincunx.graph.nodes import Node, captured
@@ -24,8 +24,6 @@ from quincunx.schemas.limits import Limits
 _LISTWISE = {"pick": m.PICK, "bucket": m.BUCKET, "median": m.MEDIAN}
 _ON_SCALARS = ELEMENTWISE | {"column", "pick", "bucket", "linear"}
 """These give a scalar when all their arguments are scalars."""
-_MOST_PERT_TABLES = 128
-"""Further PERTs are interpolated in each trial: that is slower, but so many tables would not stay in the cache."""
 
 Slots = dict[Node, int]
 """Where each node's value is: a register's number, or -1 - k for scalar k."""
@@ -235,7 +233,7 @@ class Compiler:
 
     def _table(self, node: Node, args: list[int], out: int) -> None:
         if node.op == "table" and args[0] >= 0 and isinstance(node.data, PertLaw):
-            if len(self._perts) < _MOST_PERT_TABLES:
+            if len(self._perts) < MOST_PERT_TABLES:
                 self._perts.add(node.data)
             args = args if node.data in self._perts else [*args, self._scalar(node.data.mode)]
         if len(args) == 2:

@@ -34,3 +34,12 @@ def element_keys(key: np.uint64, count: int) -> np.ndarray:
     for k in range(count):
         keys[k] = mix(keyed(key, k))
     return keys
+
+
+@kernel()
+def uniforms(key: int, count: int) -> np.ndarray:
+    """The first uniforms of a stream."""
+    found = np.empty(count)
+    for k in range(count):
+        found[k] = unit(keyed(np.uint64(key), k))
+    return found

@@ -1,11 +1,12 @@
 """Tables that make the inverse CDF of any law with fixed parameters one look-up."""
 
 import math
+import operator
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, reduce
 
 import numpy as np
 from cachetools import LRUCache, cached
@@ -19,12 +20,14 @@ from quincunx.graph.laws import Law
 from quincunx.numerics.arrays import Flags, Floats, Indices
 from quincunx.schemas.errors import RunError
 
-__all__ = ["LookupTable", "inverse_table", "look_up", "normal_cdf_table", "pert_grid"]
+__all__ = ["MOST_PERT_TABLES", "LookupTable", "inverse_table", "look_up", "normal_cdf_table", "pert_grid"]
 
 _LISTED = 2**16  # integers in a guide table; beyond them, the CDF is smooth enough to interpolate
 _PORTION = 1024
 _MOST_VALUES = 2**23
 _CACHE_BYTES = 2**27
+MOST_PERT_TABLES = 128
+"""Further PERTs are interpolated in each trial: that is slower, but so many tables would not stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +38,25 @@ class LookupTable:
     data: Floats
 
 
+def inverse_table(law: Law, seconds: float) -> LookupTable:
+    """The law's quantile function, to 1e-9 in u or the resolution of x. Fails if it takes more than `seconds`."""
+    return _interpolated_pert(law.mode) if isinstance(law, PertLaw) else _remembered(law, seconds)
+
+
 @cached(
     LRUCache(_CACHE_BYTES, getsizeof=lambda table: table.data.nbytes),
     key=lambda law, seconds: law,
     lock=threading.Lock(),
 )
-def inverse_table(law: Law, seconds: float) -> LookupTable:
-    """The law's quantile function, to 1e-9 in u or the resolution of x. Fails if it takes more than `seconds`."""
-    if not isinstance(law, PertLaw):
-        return _build(law, seconds)
-    mode = law.mode
+def _remembered(law: Law, seconds: float) -> LookupTable:
+    return _build(law, seconds)
+
+
+@lru_cache(maxsize=MOST_PERT_TABLES)
+def _interpolated_pert(mode: float) -> LookupTable:
+    """These are quick to make, so only one model's worth is kept."""
     shares = {pert.first_neighbour(mode) + k: pert.weight(mode, k) for k in range(pert.NEIGHBOURS)}
-    data = np.sum([share * _pert_table(k) for k, share in shares.items() if share], axis=0)
+    data = reduce(operator.iadd, (share * _pert_table(k) for k, share in shares.items() if share))
     data[:HEAD] = (0, 1, 0, 0)
     return LookupTable(SMOOTH, data)
 

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.random import Generator
 
 from quincunx.distributions.recipes import standard_normal
+from quincunx.engine.sampling.hashing import uniforms
 from quincunx.engine.sampling.tables import LookupTable, inverse_table, look_up
 from quincunx.engine.tails.excess import Excess
 from quincunx.numerics.arrays import Flags, Floats
@@ -157,9 +158,9 @@ class _Population:
         return weights
 
     def _normals(self, size: int) -> Floats:
-        """Through the engine's own table, which is quicker than NumPy's generator of normals."""
+        """Through the engine's own hash and table, which are quicker than NumPy's generator of normals."""
         table, normals = _normal_table(), np.empty((len(self._excess.at.draws), size))
-        look_up(table.kind, table.data, self._rng.random(normals.size), normals.ravel())
+        look_up(table.kind, table.data, uniforms(self._rng.integers(2**63), normals.size), normals.ravel())
         return normals
 
     def _scores(self, noise: Floats, level: Level) -> Floats:
