@@ -181,7 +181,7 @@ def test_threads_shards_and_pages_change_no_row_and_no_digest(monkeypatch):
     assert accepted.shards > 4 < len(pages)
     assert 0.5 < max(shares) <= 1
     assert (merged.digest, merged.warnings) == (whole.digest, whole.warnings)
-    assert merged.rows == whole.rows[: int(merged.next_cursor)]
+    assert type(whole).model_validate_json(merged.model_dump_json()).rows == whole.rows[: int(merged.next_cursor)]
     stored = {start + k: json.loads(line) for start in pages for k, line in enumerate(pages[start].splitlines())}
     assert stored == dict(enumerate(whole.model_dump(mode="json")["rows"]))
 

@@ -51,7 +51,7 @@ def test_an_undefined_value_spoils_only_its_own_case():
     asked = QueryQuestions(template.plan, template.plan.lowered.queries, ONE_THREAD)
     cases = np.array([[9, 0, 3, 16.0]])
     places, answers = StatisticsCollector(template.plan, asked.questions).run_cases(cases, ONE_THREAD)
-    means = {place: root.value for place, (root,) in zip(places, asked.plain_answers(answers), strict=True)}
+    means = {place: root["value"] for place, (root,) in zip(places, asked.plain_answers(answers), strict=True)}
     assert means == pytest.approx({0: 3 - 1 / 216, 3: 4 - 1 / 512}, abs=5e-4)  # sqrt(k) - 1 / (8 k^1.5), to 2nd order
 
 

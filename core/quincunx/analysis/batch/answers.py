@@ -22,6 +22,9 @@ from quincunx.schemas.errors import QuincunxError, RequestError, RunError, point
 from quincunx.schemas.request import Model, SimulationRequest
 from quincunx.schemas.results import SimulationResult
 
+RowData = dict[str, Any]
+"""A `RowResult` as plain data. Making a pydantic model of each row would take longer than its trials."""
+
 _KEPT_TEMPLATES = 64
 
 
@@ -40,7 +43,7 @@ def rows_in_a_group(batch: BatchRequest, context: Context) -> int:
     return group_size(planned(single_run(batch), context, piloted=False))
 
 
-def answer_rows(batch: BatchRequest, indices: range, context: Context) -> Iterator[RowResult]:
+def answer_rows(batch: BatchRequest, indices: range, context: Context) -> Iterator[RowData]:
     """The answers or the error of each of these rows, in order. They start with a group's first."""
     size, runner = rows_in_a_group(batch, context), _RowRunner(batch, context)
     groups = [indices[start : start + size] for start in range(0, len(indices), size)]
@@ -61,8 +64,8 @@ class _RowRunner:
         self._text = self._base.model_dump_json()
         self._templates = LRUCache[tuple[str, tuple[str, ...]], tuple[Template, list[Notice]] | None](_KEPT_TEMPLATES)
 
-    def run(self, group: range, context: Context) -> Iterator[RowResult]:
-        found: dict[int, RowResult] = {}
+    def run(self, group: range, context: Context) -> Iterator[RowData]:
+        found: dict[int, RowData] = {}
         for pattern, numbers in self._by_pattern(group).items():
             if len(numbers) > 1 and (prepared := self._prepare(pattern, numbers)):
                 found |= self._run_together(*prepared, list(numbers), context.part(0, len(numbers) / len(group)))
@@ -91,9 +94,10 @@ class _RowRunner:
 
     def _run_together(
         self, template: Template, warnings: list[Notice], values: Floats, rows: list[int], context: Context
-    ) -> dict[int, RowResult]:
+    ) -> dict[int, RowData]:
+        shared = {"warnings": [notice.model_dump() for notice in warnings]} if warnings else {}
         return {
-            index: RowResult(id=row_id(self._batch, index), queries=found, warnings=warnings or None)
+            index: {"id": row_id(self._batch, index), "queries": found, **shared}
             for index, found in zip(rows, template.answer(values, context), strict=True)
             if found
         }
@@ -111,16 +115,16 @@ class _RowRunner:
         except (RequestError, RunError):
             return None
 
-    def _run_alone(self, index: int, context: Context) -> RowResult:
+    def _run_alone(self, index: int, context: Context) -> RowData:
         name, changes = row_id(self._batch, index), self._batch.rows[index].set
         try:
             model, moves = apply_set(self._model, changes, pointer("rows", index, "set"), context.limits)
             with pointing_back(moves):
                 result = SIMULATION.compute(SIMULATION.check(self._request(model), context.limits).request, context)
         except (RequestError, RunError) as error:
-            return RowResult(id=name, error=_row_error(error))
+            return RowResult(id=name, error=_row_error(error)).model_dump()
         assert isinstance(result, SimulationResult)
-        return RowResult(id=name, queries=result.queries, warnings=result.warnings or None)
+        return RowResult(id=name, queries=result.queries, warnings=result.warnings or None).model_dump()
 
     def _request(self, model: dict[str, Any]) -> SimulationRequest:
         return self._base.model_copy(update={"model": Model.model_validate(model)})

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from quincunx.analysis.batch.answers import answer_rows, row_id, rows_in_a_group, single_run
+from pydantic_core import from_json, to_json
+
+from quincunx.analysis.batch.answers import RowData, answer_rows, row_id, rows_in_a_group, single_run
 from quincunx.analysis.common.replacements import require_known
 from quincunx.analysis.job_kind import Accepted, JobKind, Sharding
 from quincunx.analysis.simulation.job import assess, planned
 from quincunx.engine.context import Context
 from quincunx.schemas.base import Notice
-from quincunx.schemas.batch import BATCH_FIELDS, BatchRequest, BatchResult, RowResult
+from quincunx.schemas.batch import BATCH_FIELDS, BatchRequest, BatchResult
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
 from quincunx.schemas.limits import Limits
 
@@ -27,6 +29,12 @@ _MAX_SHARDS = 32
 _MAX_ID_LENGTH = 256
 # Exact answers are found under a time limit, so they depend on the machine.
 _EXACT_ANSWERS: dict[str, Any] = {"queries": {"__all__": {"exact", "exact_reason"}}}
+
+
+class _ResultToStore(BatchResult):
+    """A result that is only going to be written as JSON, so its rows can stay plain data."""
+
+    rows: list[Any]
 
 
 def _check(batch: BatchRequest, limits: Limits) -> Accepted[BatchRequest]:
@@ -81,8 +89,8 @@ def _shards(batch: BatchRequest, work: float, limits: Limits) -> list[range]:
     return [rows[k * groups // count * size : (k + 1) * groups // count * size] for k in range(count)]
 
 
-def _line(row: RowResult, exclude: dict[str, Any] | None = None) -> bytes:
-    return row.model_dump_json(exclude=exclude).encode() + b"\n"
+def _line(row: RowData, exclude: dict[str, Any] | None = None) -> bytes:
+    return to_json(row, exclude=exclude) + b"\n"
 
 
 def _run(batch: BatchRequest, context: Context) -> BatchResult:
@@ -95,21 +103,21 @@ def _shard(batch: BatchRequest, index: int, context: Context) -> bytes:
 
 
 def _merge(batch: BatchRequest, shards: Iterable[bytes], context: Context) -> BatchResult:
-    return _result(batch, (RowResult.model_validate_json(line) for s in shards for line in s.splitlines()), context)
+    return _result(batch, (from_json(line) for s in shards for line in s.splitlines()), context)
 
 
-def _result(batch: BatchRequest, rows: Iterable[RowResult], context: Context) -> BatchResult:
+def _result(batch: BatchRequest, rows: Iterable[RowData], context: Context) -> BatchResult:
     """Hand the rows to `context.keep` in pages, and hold on to the first. With nowhere to keep them, hold them all."""
-    held: list[RowResult] = []
+    held: list[Any] = []
     page, page_start, size = bytearray(), 0, 0
     digest, errors, warned = hashlib.sha256(), 0, Counter[str]()
     count, not_in_digest = 0, {"warnings": True} | (_EXACT_ANSWERS if batch.settings.exact else {})
     for count, row in enumerate(rows, 1):
         line = _line(row)
-        digest.update(_line(row, not_in_digest) if row.warnings or batch.settings.exact else line)
-        errors += row.error is not None
-        if row.warnings:
-            warned.update({notice.code for notice in row.warnings})
+        digest.update(_line(row, not_in_digest) if "warnings" in row or batch.settings.exact else line)
+        errors += "error" in row
+        if "warnings" in row:
+            warned.update({notice["code"] for notice in row["warnings"]})
         if (size := size + len(line)) <= RESULT_BYTES or not context.keep:
             held.append(row)
         if context.keep:
@@ -118,7 +126,7 @@ def _result(batch: BatchRequest, rows: Iterable[RowResult], context: Context) ->
                 context.keep(page_start, bytes(page))
                 page, page_start = bytearray(), count
     assert count == len(batch.rows), "the shards do not hold each row once"
-    return BatchResult(
+    return (_ResultToStore if context.keep else BatchResult)(
         digest=digest.hexdigest(),
         warnings=list(_notices(batch, errors, warned)),
         samples=batch.settings.samples,

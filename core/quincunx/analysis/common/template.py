@@ -32,7 +32,6 @@ from quincunx.language.syntax import Syntax
 from quincunx.numerics.arrays import Flags, Floats
 from quincunx.schemas.errors import RequestError, RunError
 from quincunx.schemas.request import SimulationRequest
-from quincunx.schemas.results import Answer, VectorAnswer
 
 _MOST_CASES = 512
 _GROUP_TRIALS, _GROUP_QUESTIONS = 2**22, 1024
@@ -117,8 +116,8 @@ class Template:
                 found = {place: sound[place]._replace(drivers=own) for place, own in zip(sound, ranked, strict=True)}
         return [found.get(place) for place in range(values.shape[1])]
 
-    def answer(self, values: Floats, context: Context) -> list[dict[str, Answer | VectorAnswer] | None]:
-        """The `queries` of each case's result, for a request without outputs. None as for `estimate`.
+    def answer(self, values: Floats, context: Context) -> list[dict[str, Any] | None]:
+        """The `queries` of each case's result, ready for JSON. None as for `estimate`. The request has no outputs.
 
         A case that would get a warning, or whose tails may hide a risk, is handed back too. So every interval is that
         of a run of its own.

@@ -19,6 +19,8 @@ from quincunx.language.queries.statistics import COMPOSED, Query
 from quincunx.schemas.results import Answer, VectorAnswer
 
 K = TypeVar("K", bound=Key)
+A = TypeVar("A", Answer, dict[str, Any])
+"""An answer, or its fields."""
 
 
 def answer_queries(
@@ -71,15 +73,15 @@ class QueryQuestions(Generic[K]):
         composed = self._composed.read(answers) if self._any_composed else {}
         return {key: composed.get(key) or _checked_reply(answers, key, query) for key, query in self._queries.items()}
 
-    def plain_answers(self, answers: Mapping[Key, Sequence[Any]]) -> Iterator[list[Answer] | None]:
-        """From each question's answers by case: the queries' in each case, or None if it would get a warning.
+    def plain_answers(self, answers: Mapping[Key, Sequence[Any]]) -> Iterator[list[dict[str, Any]] | None]:
+        """From each question's answers by case: the queries' `fields` in each case.
 
-        No query may be composed.
+        A case that would get a warning gives None. No query may be composed.
         """
         count = len(self._queries)
         for own in zip(*map(answers.__getitem__, self.questions), strict=True):
             doubts = [lack or result.finding.caveat for result, lack in own]
-            yield None if any(doubts) else [result.answer for result, _ in own[:count]]
+            yield None if any(doubts) else [result.fields() for result, _ in own[:count]]
 
 
 def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
@@ -92,9 +94,9 @@ def _checked_reply(answers: Answers, key: Key, query: Query) -> QueryResult:
     return result
 
 
-def nested_answers(queries: Mapping[str, Query], answers: Iterable[Answer]) -> dict[str, Answer | VectorAnswer]:
+def nested_answers(queries: Mapping[str, Query], answers: Iterable[A]) -> dict[str, A | VectorAnswer]:
     """The `queries` of a result, from the answer to each scalar query and to each element of a vector, in order."""
-    found: dict[str, Answer | VectorAnswer] = {}
+    found: dict[str, A | VectorAnswer] = {}
     elements = iter(answers)
     for query in queries.values():
         if query.name not in found:
@@ -102,7 +104,7 @@ def nested_answers(queries: Mapping[str, Query], answers: Iterable[Answer]) -> d
     return found
 
 
-def _nested(value: Value, elements: Iterator[Answer]) -> Answer | VectorAnswer:
+def _nested(value: Value, elements: Iterator[Any]) -> Any:
     if isinstance(value, Node):
         return next(elements)
     return VectorAnswer(**first_axis(value), elements=[_nested(item, elements) for item in value])

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,9 +25,19 @@ class QueryResult(NamedTuple):
     hits: int | None = None
     effective_samples: float | None = None
 
+    def fields(self) -> dict[str, Any]:
+        """Its `Answer` as the plain data that JSON shows."""
+        found = self.finding.fields()
+        if self.hits is not None:
+            found["hits"] = self.hits
+        if self.effective_samples is not None:
+            found["effective_samples"] = self.effective_samples
+        found["exact"] = None
+        return found
+
     @property
     def answer(self) -> Answer:
-        return Answer(**self.finding.fields(), hits=self.hits, effective_samples=self.effective_samples)
+        return Answer(**self.fields())
 
 
 class Shortfall(NamedTuple):

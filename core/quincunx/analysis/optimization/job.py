@@ -222,14 +222,14 @@ def _doubts(
     errors: list[tuple[str, RequestError | RunError]],
     is_flat: bool,
 ) -> list[Notice]:
-    doubts, hits = {}, best.answer.hits
+    doubts, hits = {}, best.hits
     if errors:
         doubts["points_skipped"] = (
             f"The model fails at {len(errors):,} of the points tried, such as {errors[0][0]}: {errors[0][1]}"
         )
     if is_flat:
         doubts["flat_objective"] = "The objective was the same at every point tried, so the optimum is arbitrary."
-    elif hits is not None and min(hits, (best.answer.effective_samples or problem.base.design.samples) - hits) < FEW:
+    elif hits is not None and min(hits, (best.effective_samples or problem.base.design.samples) - hits) < FEW:
         doubts["flat_objective"] = (
             "At the optimum the probability is too near 0 or 1 for these trials to compare points, so others may be "
             "better. Raise `samples`."

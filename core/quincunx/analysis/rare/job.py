@@ -70,7 +70,7 @@ def check(plan: Plan, plain: float) -> float:
 
 def refined(plan: Plan, name: str, reply: QueryResult, context: Context) -> tuple[QueryResult, RareEventReport]:
     """The better of the run's own reply to a `P` query and a search's, and how it was found."""
-    share, trials = reply.finding.value, reply.answer.effective_samples or plan.design.samples
+    share, trials = reply.finding.value, reply.effective_samples or plan.design.samples
     hits = [0.0, 0.0] if share is None else [share * trials, (1 - share) * trials]
     sides, weight = _sides(plan, name)
     if min(hits) >= _ENOUGH_HITS or any(side.value is not None for side in sides):
