@@ -8,9 +8,11 @@ from scipy import stats
 from tests.analysis.analysing import analyse, faults
 from tests.modelling import answer, assert_near, draws, refusal, request, run
 
+from quincunx.analysis.estimates import answers
 from quincunx.analysis.estimates.answers import answer_queries
 from quincunx.analysis.simulation.job import SIMULATION, planned
 from quincunx.engine.context import Context
+from quincunx.engine.plan import Held
 from quincunx.schemas.limits import Limits
 
 N = stats.norm
@@ -241,3 +243,21 @@ def test_exact_answers_and_rare_events_reach_elements_and_decline_formulas():
     assert_near(rare, N.sf(5))
     assert result.rare_events["each[0]"].method != "plain"
     assert "composes" in result.queries["margin"].exact_reason
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"given": ["a > -1"]}, {"correlations": [{"pairs": [["a", "b", 0.5]], "method": "iman_conover"}]}],
+)
+def test_holding_the_models_values_between_passes_changes_no_number(monkeypatch, fields):
+    queries = {"inner": "E(v | total > quantile(total, 0.9))", "plain": "P(skewed > count)"}
+
+    def result():
+        return analyse(VARIABLES, queries=queries, outputs=["total"], settings={"samples": 5000}, threads=2, **fields)
+
+    reads, at = [], Held.at
+    monkeypatch.setattr(Held, "at", lambda *args: reads.append(args) or at(*args))
+    held = result()
+    assert reads
+    monkeypatch.setattr(answers, "holding", lambda plan, nodes, context: plan)
+    assert result() == held

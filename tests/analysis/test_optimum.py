@@ -145,3 +145,13 @@ def test_bad_requests():
     assert "max_work" in faults(NEWSVENDOR, optimize=asked, settings={"samples": 10**10})["/settings/samples"]
     asked = {"maximize": "E(sum(repeat(order, demand)))", "over": {"order": [1, 1e9]}}
     assert "max_elements" in faults(NEWSVENDOR, optimize=asked)["/optimize/maximize"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_run_starts_near_its_optimum_and_loses_no_accuracy(seed):
+    goal = {"maximize": "E(profit)", "over": {"order": [0, 200]}}
+    one, two = (
+        analyse(NEWSVENDOR, optimize=goal, settings={"samples": 2**18, "seed": seed}, threads=k) for k in (1, 2)
+    )
+    assert one.optimum == two.optimum
+    assert one.optimum.variables["order"] == pytest.approx(BEST_ORDER, abs=0.03)  # Three times the search's tolerance.

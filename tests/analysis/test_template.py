@@ -142,6 +142,7 @@ def test_a_request_is_lowered_once_for_its_check_its_run_and_other_seeds(monkeyp
     accepted = SIMULATION.check(request(variables, samples=64), Limits()).request
     first = SIMULATION.run(accepted, CONTEXT)
     other = SIMULATION.run(request(variables, outputs=["only_here"], samples=128, seed=2), CONTEXT)
+    SIMULATION.check(request(variables, samples=256), Limits())
     assert len(lowerings) == 1
     assert (first.seed, first.samples, other.seed, other.samples) == (1, 64, 2, 128)
     assert SIMULATION.run(request({"only_here": "normal(9, 2)"}), CONTEXT).outputs["only_here"].mean.value > 8

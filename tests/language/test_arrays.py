@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from tests.language.arrays import refusal, request, run, trials
 from tests.modelling import assert_near
 
 from quincunx.analysis.simulation.job import planned
 from quincunx.engine.context import Context
 from quincunx.engine.machine.program import Program
+from quincunx.graph.nodes import walk
 from quincunx.language.layout import Layout
 from quincunx.schemas.errors import RunError
 
@@ -362,3 +364,12 @@ def test_each_element_of_a_mixture_draws_its_own_components(mixture, rows):
     model = {"tables": {"t": {"columns": {"w": [1] * rows}}}, "variables": {"total": f"sum({mixture})"}}
     result = run(model, queries={"square": "E(total^2)"}, settings={"samples": 4096})
     assert_near(result.queries["square"], rows * (1 + 9) / 2)
+
+
+def test_a_probability_function_of_a_long_column_is_worked_out_before_the_run():
+    chances = np.linspace(0.001, 0.999, 500)
+    variables = {"x": "normal(0, 1)", "y": "sum(x < ppf(gamma(a=t.p + 1), t.p))"}
+    long = {"tables": {"t": {"columns": {"p": chances.tolist()}}}, "variables": variables}
+    x, y = trials(long, "x", "y")
+    np.testing.assert_array_equal(y, (x < stats.gamma.ppf(chances, chances + 1)[:, None]).sum(axis=0))
+    assert "call" not in {node.op for node in walk(planned(request(long), Context()).lowered.roots)}

@@ -196,6 +196,9 @@ def test_every_fault_is_listed_with_its_place():
         ("[1, 2][2]", "Index 2"),
         ("sqrt(1, 2)", "sqrt(x)"),
         ("exponential(scale=1)", "Did you mean 'expon'"),
+        ("ROUND(2.5, 0)", "Unlike Excel's ROUND"),
+        ("NPV(0.1, 5, 6)", "does not discount the first flow"),
+        ("=1+2", "without its leading '='"),
         ("P(1)", "query"),
         ("repeat(poisson(3), 1)", "sum_of"),
         ("interp(1, [2, 1], [0, 1])", "rise"),
@@ -276,3 +279,9 @@ def test_a_scenario_can_scale_a_variables_own_draw():
     result = SIMULATION.run(body.model_copy(update={"scenarios": {"dear": {"price": "price * 1.1"}}}), Context())
     for name, base in result.queries.items():
         assert result.scenarios["dear"].differences[name].value == pytest.approx(0.1 * base.value)
+
+
+def test_the_same_text_in_two_places_draws_twice():
+    for k in range(2):  # The second time, the parsed text is remembered.
+        found = answer({"v": ["normal(0, 1)", "normal(0, 1)"], "k": k}, "variance(sum(v))")
+        assert_near(found, 2)

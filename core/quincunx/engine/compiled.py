@@ -44,20 +44,26 @@ def compile_model(
     request: SimulationRequest, context: Context, changes: Mapping[str, Any] | None = None, where: str = ""
 ) -> CompiledModel:
     """Raises a `RequestError`. `changes` are JSON, as for `lower`. The model's request always lists its outputs."""
-    if request.outputs is not None:
-        with _lock:
-            entry = _cache.get((_digest(text := _content(request, changes, where)), context.limits))
-        if entry:
-            return entry.model._replace(lowered=replace(entry.model.lowered, request=request))
-    lowered = lower(request, context.limits, changes, where)
-    if request.outputs is None:
-        lowered = replace(lowered, request=request.model_copy(update={"outputs": list(lowered.outputs)}))
-        text = _content(lowered.request, changes, where)
-    model = CompiledModel(lowered, couple(lowered, context))
-    size = _LEAST_NODES + lowered.size + len(text) // _CHARACTERS_A_NODE
+    texts = [text := _content(request, changes, where)]
     with _lock:
-        _cache[_digest(text), context.limits] = _Entry(model, min(size, _CACHED_NODES))
+        entry = _cache.get((_digest(text), context.limits))
+    if entry:
+        lowered = entry.model.lowered
+        return entry.model._replace(lowered=replace(lowered, request=_listing_outputs(request, lowered)))
+    lowered = lower(request, context.limits, changes, where)
+    if request.outputs is None:  # The run will ask for the model with its outputs listed.
+        lowered = replace(lowered, request=_listing_outputs(request, lowered))
+        texts.append(_content(lowered.request, changes, where))
+    model = CompiledModel(lowered, couple(lowered, context))
+    size = min(_LEAST_NODES + lowered.size + len(text) // _CHARACTERS_A_NODE, _CACHED_NODES)
+    with _lock:
+        for each in texts:
+            _cache[_digest(each), context.limits] = _Entry(model, size)
     return model
+
+
+def _listing_outputs(request: SimulationRequest, lowered: LoweredModel) -> SimulationRequest:
+    return request.model_copy(update={"outputs": list(lowered.outputs)}) if request.outputs is None else request
 
 
 def _content(request: SimulationRequest, changes: Mapping[str, Any] | None, where: str) -> str:

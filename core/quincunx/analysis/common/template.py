@@ -12,7 +12,8 @@ import math
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -23,10 +24,11 @@ from quincunx.analysis.estimates.requested import RequestedQuestions, RequestedS
 from quincunx.distributions.likelihood.observations import Equality, parts_of
 from quincunx.engine.collector import Answers, Key, Question, StatisticsCollector
 from quincunx.engine.context import Context
+from quincunx.engine.machine.program import Program
 from quincunx.engine.plan import Plan
 from quincunx.engine.tails.probe import Mode
-from quincunx.graph.loops import NeedsValues, evaluate, indices
-from quincunx.graph.nodes import Node, bodies, guards, walk
+from quincunx.graph.loops import NeedsValues, indices, total
+from quincunx.graph.nodes import Node, apply, bodies, guards, walk
 from quincunx.language.model import LoweredModel, lower
 from quincunx.language.syntax import Syntax
 from quincunx.numerics.arrays import Flags, Floats
@@ -36,8 +38,8 @@ from quincunx.schemas.request import SimulationRequest
 _MOST_CASES = 512
 _GROUP_TRIALS, _GROUP_QUESTIONS = 2**22, 1024
 """A group's cases have at most so many trials and questions together, which keeps its values near the processor."""
-_MOST_CHECKED = 2**22
-"""A condition on the parameters that has more values than this is left for the run to meet."""
+_MOST_CHECKED = 2**14
+"""The most steps at which a condition on the parameters is checked before the run."""
 
 
 def numbers_in(changes: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -76,27 +78,26 @@ class Template:
         except (NeedsValues, RequestError):
             return None
 
+    def on(self, seed: int, samples: int) -> "Template":
+        """The same on other trials."""
+        design = replace(self.plan.design, seed=seed, samples=samples)
+        return Template(replace(self.plan, design=design), self.parameters, self._moving)
+
     @cached_property
-    def _checks(self) -> tuple[list[Node], list[Node]]:
-        """The conditions that the parameters must meet, and the figures made of them that must be finite."""
+    def _checks(self) -> Program:
+        """Gives true for each condition that the parameters meet, and for each figure made of them that is finite."""
         moving, lowered = self._moving, self.plan.lowered
         tops = [node for node in (*bodies(tuple(lowered.variables.values())), *lowered.roots) if node in moving]
         reached = walk(tops, lambda node: node.args if node in moving and not node.fixed else ())
-        return [node for node in guards(tops) if node in moving], [n for n in reached if n in moving and n.fixed]
+        figures = [node for node in reached if node in moving and node.fixed and node.op != "recurrence"]
+        conditions = [node for node in guards(tops) if node in moving]
+        checks = [*(apply("defined", node) for node in figures), *(apply("if", node, 1, 0) for node in conditions)]
+        return Program([*filter(None, map(_at_every_step, checks))], self.plan.context.limits)
 
     def admits(self, values: Floats) -> Flags:
         """For each case: false if the model might refuse its values as constants."""
-        conditions, figures = self._checks
-        admitted = np.ones(values.shape[1], bool)
-        for node in (*conditions, *figures):
-            steps = {index: np.arange(float(index.data.length)) for index in indices(node)}
-            if len(node.free) > len(steps) or math.prod(map(len, steps.values())) * len(admitted) > _MOST_CHECKED:
-                continue
-            given = dict(zip(steps, (grid[..., None] for grid in np.ix_(*steps.values())), strict=True))
-            if (found := evaluate(node, given | dict(zip(self.parameters, values, strict=True)))) is not None:
-                sound = np.isfinite(found) & ((found != 0) | (node not in conditions))
-                admitted &= np.all(sound, axis=tuple(range(np.ndim(sound) - 1)))
-        return admitted
+        found = self._checks.at(np.empty((0, 1)), cases=values).reshape(-1, values.shape[1])
+        return np.logical_and.reduce(found == 1)
 
     @cached_property
     def _asked(self) -> RequestedQuestions:
@@ -148,6 +149,14 @@ class Template:
             reply.finding.caveat and reply.finding.caveat[0] == "no_variation" for reply in statistics.replies.values()
         )
         return None if unvaried or not all(node.fixed for node in still) else statistics
+
+
+def _at_every_step(check: Node) -> Node | None:
+    """Whether a check holds throughout its loops. None if it is to be left for the run to meet."""
+    own = indices(check)
+    if len(own) < len(check.free) or math.prod(index.data.length for index in own) > _MOST_CHECKED:
+        return None
+    return reduce(lambda held, index: total("min", held, index), own, check)
 
 
 def _needs_values(lowered: LoweredModel, moving: Collection[Node]) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from quincunx.analysis.fitting import variables
 from quincunx.analysis.fitting.bootstrap import NullModel, statistics
 from quincunx.analysis.fitting.candidate import Candidate, CannotFit
-from quincunx.analysis.fitting.description import CHART_POINTS
+from quincunx.analysis.fitting.data.description import CHART_POINTS
+from quincunx.analysis.fitting.data.rounding import RoundingGrid, grid_of
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.analysis.fitting.families import FAMILIES
 from quincunx.analysis.fitting.intervals import parameter_intervals, plausible_parameters
 from quincunx.analysis.fitting.likelihood import fit
-from quincunx.analysis.fitting.rounding import RoundingGrid, grid_of
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
 from quincunx.engine.context import Context
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Estimate

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from quincunx.analysis.fitting.candidate import Candidate
+from quincunx.analysis.fitting.data.rounding import RoundingGrid
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.analysis.fitting.distances import distances
 from quincunx.analysis.fitting.likelihood import refit
-from quincunx.analysis.fitting.rounding import RoundingGrid
-from quincunx.analysis.fitting.sample import Samples
 from quincunx.numerics.arrays import Floats
 
 RESAMPLE_SIZE = 1000

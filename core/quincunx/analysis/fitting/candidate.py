@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.analysis.fitting.families import LARGEST_SUMMED, NEVER_FITTED, FittableFamily
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
 from quincunx.numerics.arrays import Flags, Floats
 from quincunx.numerics.roots import bisect
 from quincunx.schemas.fit import FitRequest

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from quincunx.analysis.fitting.sample import Samples
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.numerics.arrays import Floats
 from quincunx.numerics.roots import bisect, newton
 

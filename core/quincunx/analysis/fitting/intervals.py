@@ -3,8 +3,8 @@
 import numpy as np
 
 from quincunx.analysis.fitting.bootstrap import RESAMPLE_SIZE, NullModel
-from quincunx.analysis.fitting.description import central, estimate
-from quincunx.analysis.fitting.sample import Samples
+from quincunx.analysis.fitting.data.description import central, estimate
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Estimate
 

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from quincunx.analysis.fitting import bootstrap, description
+from quincunx.analysis.fitting import bootstrap
 from quincunx.analysis.fitting.assessment import assess, family_fit, stream
 from quincunx.analysis.fitting.candidate import CannotFit, set_up
+from quincunx.analysis.fitting.data import description
+from quincunx.analysis.fitting.data.observations import data_faults, sample_of
+from quincunx.analysis.fitting.data.rounding import find_grid
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.analysis.fitting.families import ALIASES, CONTINUOUS, DISCRETE, FAMILIES
 from quincunx.analysis.fitting.incomplete.assessment import PROFILED_SIZE, assess_incomplete, exact_grid
 from quincunx.analysis.fitting.incomplete.description import describe_censored
 from quincunx.analysis.fitting.notices import notices
-from quincunx.analysis.fitting.observations import data_faults, sample_of
-from quincunx.analysis.fitting.rounding import find_grid
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
 from quincunx.analysis.job_kind import Accepted, JobKind
 from quincunx.engine.context import Context
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer, suggestion

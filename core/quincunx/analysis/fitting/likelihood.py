@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 from quincunx.analysis.fitting.candidate import Candidate, CannotFit
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.numerics import simplex
 from quincunx.numerics.arrays import Floats
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import stats
 
-from quincunx.analysis.fitting.rounding import RoundingGrid, grid_of
-from quincunx.analysis.fitting.sample import Samples
+from quincunx.analysis.fitting.data.rounding import RoundingGrid, grid_of
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.schemas.base import Notice
 from quincunx.schemas.fit import FitResult
 

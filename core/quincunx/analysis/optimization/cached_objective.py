@@ -12,7 +12,6 @@ from quincunx.analysis.common.template import Template
 from quincunx.distributions.draws import ONE
 from quincunx.engine.blocks import OPERATIONS_WORTH_A_BATCH, Blocks, map_batches
 from quincunx.engine.machine.program import Program
-from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import operands, walk
 from quincunx.language.queries.statistics import Query
 from quincunx.numerics.arrays import Floats
@@ -22,12 +21,12 @@ _TRIALS_IN_A_PIECE = 2**16
 """Longer pieces repay each call better, until they no longer fit in the processor's cache."""
 
 
-def cached_objective(template: Template, plan: Plan, query: Query) -> Callable[[Iterable[float]], float] | None:
-    """`plan` is the template's, at some seed and number of trials.
+def cached_objective(template: Template, query: Query) -> Callable[[Iterable[float]], float] | None:
+    """None unless the query is a plain mean that fits in memory.
 
-    None unless the query is a plain mean that fits in memory. The function gives NaN at a point where the model must
-    be lowered with constants.
+    The function gives NaN at a point where the model must be lowered with constants.
     """
+    plan = template.plan
     if query.statistic not in ("E", "P") or query.condition or plan.lowered.given:
         return None
     root = plan.conditioned(query.values[0])

@@ -126,9 +126,9 @@ class ConstrainedLandscape:
         queries = problem.asked({}, plan)[1]
         self._on_probit = [queries[side_keys(k)[0]].statistic == "P" for k in range(len(problem.constraints))]
         self._shortcuts = {}
-        if searched is None and (template := problem.template):
-            sized, queries = template.plan.sized(plan.design.samples), template.plan.lowered.queries
-            self._shortcuts = {key: cached_objective(template, sized, query) for key, query in queries.items()}
+        if searched is None and (template := problem.template_on(plan)):
+            queries = template.plan.lowered.queries
+            self._shortcuts = {key: cached_objective(template, query) for key, query in queries.items()}
         self.points: dict[tuple[float, ...], _Measured | None] = {}
         self.errors: list[tuple[str, RequestError | RunError]] = []
         self.centre, self.scale, self.units = 0.0, 1.0, np.ones(len(problem.constraints))

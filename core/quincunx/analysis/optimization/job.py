@@ -97,8 +97,8 @@ def _searched(problem: Problem, context: Context, tails: Mode = "skip") -> tuple
             _Landscape(problem, _reseeded(rough(plan), "second search"), near, context.part(0.6, 0.6), tails)
         )
         first, second = (_polished(problem, each, explored.point).point for each in landscapes)
-        # Two that agree exactly may both be on a plateau, where more trials would show a slope.
-        start, error = first, _ERRORS_IN_AN_EDGE * float(np.abs(first - second).max()) or math.inf
+        on_a_plateau = len(set(landscapes[1].heights.values())) == 1  # More trials may show a slope there.
+        start, error = first, math.inf if on_a_plateau else _ERRORS_IN_AN_EDGE * float(np.abs(first - second).max())
     landscapes.append(fine := _Landscape(problem, plan, near, context.part(0.6, 1), tails))
     if (polished := _polished(problem, fine, start, error)).least == math.inf:
         _fail_as(*fine.errors[0])
@@ -155,11 +155,14 @@ def analyse(run: PlainRun, context: Context) -> Part:
         return _analyse_constrained(problem, context)
     values, landscapes = _searched(problem, context)
     with within(f"At the optimum, {shown(values)}"):
-        best = problem.reply(values, _fresh(plan))
+        best, baseline = problem.beside_baseline(values, _fresh(plan)) or (problem.reply(values, _fresh(plan)), None)
     if rests_on_rare_outcomes(best.finding):
+        baseline = None
         values, best, more = _minding_rare_outcomes(problem, values, best, context.part(1, 1))
         landscapes += more
-    optimum, warnings = _compared(problem, values, best, sum(len(landscape.heights) for landscape in landscapes))
+    optimum, warnings = _compared(
+        problem, values, best, sum(len(landscape.heights) for landscape in landscapes), baseline
+    )
     is_flat = all(len(set(each.heights.values())) == 1 for each in landscapes) and len(landscapes[0].heights) > 1
     errors = [error for landscape in landscapes for error in landscape.errors]
     return Part({"optimum": optimum}, warnings + _doubts(problem, values, best, errors, is_flat))
@@ -195,12 +198,17 @@ def _analyse_constrained(problem: Problem, context: Context) -> Part:
 
 
 def _compared(
-    problem: Problem, values: dict[str, float], best: QueryResult, evaluations: int
+    problem: Problem, values: dict[str, float], best: QueryResult, evaluations: int, known: QueryResult | None = None
 ) -> tuple[Optimum, list[Notice]]:
-    """The optimum beside the model as written, and the warnings on those two estimates."""
+    """The optimum beside the model as written, and the warnings on those two estimates.
+
+    `known` is the reply for the model as written, if that has been estimated.
+    """
     plan = problem.base
     try:
-        baseline = problem.reply({}, _fresh(plan), "estimate" if best.finding.correction else "probe").finding
+        baseline = (
+            known or problem.reply({}, _fresh(plan), "estimate" if best.finding.correction else "probe")
+        ).finding
     except RunError as error:
         baseline = Finding(None, caveat=(error.code, f"is null. {error}"))
     optimum = Optimum(

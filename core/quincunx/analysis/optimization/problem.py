@@ -99,7 +99,7 @@ class Problem:
     def start(self) -> Floats:
         """The point of the unit cube that is nearest to the constants as written."""
         low, high = self._halved_ends
-        written = np.array([next(leaves(self.base.lowered.find(name))).value for name in self.ranges]) / 2
+        written = self._written / 2
         return np.nan_to_num((written.clip(low, high) - low) / np.where(high > low, high - low, 1))
 
     @property
@@ -116,12 +116,25 @@ class Problem:
 
     def shortcut(self, plan: Plan) -> Callable[[Iterable[float]], float] | None:
         """The objective without lowering the model at each point, where the model allows that."""
-        if (template := self.template) is None:
+        template = self.template_on(plan)
+        return cached_objective(template, template.plan.lowered.queries[OBJECTIVE]) if template else None
+
+    def beside_baseline(self, values: Mapping[str, float], plan: Plan) -> tuple[QueryResult, QueryResult] | None:
+        """The objective at these values and as written, from one pass. None if each needs a run of its own."""
+        if plan.lowered.request.settings.rare_events or (template := self.template_on(plan)) is None:
             return None
-        design = replace(template.plan.design, samples=plan.design.samples, seed=plan.design.seed)
-        return cached_objective(
-            template, replace(template.plan, design=design), template.plan.lowered.queries[OBJECTIVE]
+        best, baseline = template.estimate(
+            np.column_stack([list(values.values()), self._written]), plan.context.part(0, 0)
         )
+        return (best.replies[OBJECTIVE], baseline.replies[OBJECTIVE]) if best and baseline else None
+
+    def template_on(self, plan: Plan) -> Template | None:
+        """The template on the trials of `plan`, if there is one."""
+        return self.template and self.template.on(plan.design.seed, plan.design.samples)
+
+    @property
+    def _written(self) -> Floats:
+        return np.array([next(leaves(self.base.lowered.find(name))).value for name in self.ranges])
 
     def values(self, point: Floats) -> dict[str, float]:
         """The constants at a point of the unit cube, of which each whole number has an equal share."""

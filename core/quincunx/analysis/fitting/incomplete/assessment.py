@@ -4,12 +4,12 @@ import numpy as np
 
 from quincunx.analysis.fitting.assessment import Assessment, has_discrete_rivals, stream
 from quincunx.analysis.fitting.candidate import Candidate, CannotFit
-from quincunx.analysis.fitting.description import estimate
+from quincunx.analysis.fitting.data.description import estimate
+from quincunx.analysis.fitting.data.rounding import RoundingGrid, find_grid
+from quincunx.analysis.fitting.data.sample import IncompleteSample
 from quincunx.analysis.fitting.incomplete.goodness import goodness_of_fit
 from quincunx.analysis.fitting.incomplete.profile import LikelihoodSurface
 from quincunx.analysis.fitting.likelihood import fit, params_at, polish
-from quincunx.analysis.fitting.rounding import RoundingGrid, find_grid
-from quincunx.analysis.fitting.sample import IncompleteSample
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Estimate
 from quincunx.schemas.fit import FitRequest, GoodnessOfFit

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from quincunx.analysis.fitting.description import PERCENTILES, chart_ranks, estimate, histogram
+from quincunx.analysis.fitting.data.description import PERCENTILES, chart_ranks, estimate, histogram
+from quincunx.analysis.fitting.data.rounding import RoundingGrid
+from quincunx.analysis.fitting.data.sample import IncompleteSample
 from quincunx.analysis.fitting.incomplete.turnbull import StepCurve, estimate_curve
-from quincunx.analysis.fitting.rounding import RoundingGrid
-from quincunx.analysis.fitting.sample import IncompleteSample
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Estimate, Histogram
 from quincunx.schemas.fit import Censored, DataSummary, Points

@@ -10,8 +10,8 @@ from that Gaussian is the multiplier bootstrap of Lin, Wei and Ying (1993).
 import numpy as np
 
 from quincunx.analysis.fitting.candidate import Candidate
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.analysis.fitting.likelihood import params_at
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
 from quincunx.numerics.arrays import Floats
 
 _POINTS = 100

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 
 from quincunx.analysis.fitting.candidate import Candidate
+from quincunx.analysis.fitting.data.sample import IncompleteSample
 from quincunx.analysis.fitting.likelihood import params_at
-from quincunx.analysis.fitting.sample import IncompleteSample
 from quincunx.numerics import simplex
 from quincunx.numerics.arrays import Floats
 

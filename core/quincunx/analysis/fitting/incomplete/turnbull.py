@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quincunx.analysis.fitting.sample import IncompleteSample
+from quincunx.analysis.fitting.data.sample import IncompleteSample
 from quincunx.numerics.arrays import Floats
 
 _MOST_STEPS = 5000

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import stats
 
-from quincunx.analysis.fitting.rounding import RoundingGrid
-from quincunx.analysis.fitting.sample import Samples
+from quincunx.analysis.fitting.data.rounding import RoundingGrid
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.engine.context import Context
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.base import Estimate, Histogram

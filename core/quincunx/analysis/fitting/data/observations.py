@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from quincunx.analysis.fitting.sample import IncompleteSample, Samples
+from quincunx.analysis.fitting.data.sample import IncompleteSample, Samples
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer
 from quincunx.schemas.fit import FitRequest

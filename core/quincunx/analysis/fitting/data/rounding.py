@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quincunx.analysis.fitting.sample import Samples
+from quincunx.analysis.fitting.data.sample import Samples
 from quincunx.numerics.arrays import Floats
 from quincunx.schemas.fit import DataSummary
 
