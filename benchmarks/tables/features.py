@@ -135,6 +135,8 @@ def features() -> Iterator[Feature]:
         yield Feature(f"4 scenarios, {size}", sweep, "NumPy", later(their_scenarios, n))
         best = partial(newsvendor, n, optimize={"maximize": "E(profit)", "over": {"order": [0, 200]}})
         yield Feature(f"Optimum, {size}", best, "scipy", later(their_optimum, n))
+        alone = partial(best, outputs=[], queries={})
+        yield Feature(f"Optimum alone, {size}", alone, "scipy", later(their_optimum, n))
     options = {"a": "normal(1, 3)", "b": "normal(0, 4)", "invest": "a + b", "wait": 0}
     yield Feature(
         "Decision, 2^20", lambda k: sized(ask(options), 2**20) | {"decision": {"maximize": ["invest", "wait"]}}

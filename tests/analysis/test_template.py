@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from tests.analysis.analysing import analyse, faults
-from tests.modelling import request
+from tests.modelling import assert_near, request
 
 from quincunx.analysis.common.template import Template
 from quincunx.analysis.simulation.job import SIMULATION
@@ -146,3 +146,16 @@ def test_a_request_is_lowered_once_for_its_check_its_run_and_other_seeds(monkeyp
     assert len(lowerings) == 1
     assert (first.seed, first.samples, other.seed, other.samples) == (1, 64, 2, 128)
     assert SIMULATION.run(request({"only_here": "normal(9, 2)"}), CONTEXT).outputs["only_here"].mean.value > 8
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("risk", "chance"),
+    [("bernoulli(k)", lambda k: k), ("(uniform(0, 1) < k) * bernoulli(0.5)", lambda k: k / 2)],
+)
+def test_each_value_of_a_sweep_allows_for_its_own_risk(risk, chance, seed):
+    values = [1e-9, 1e-7, 1e-5, 1e-3, 0.1]
+    variables = {"k": 0.5, "y": f"normal(0, 1) + {risk} * 1e9"}
+    result = analyse(variables, sweep={"k": values}, settings={"samples": 4096, "seed": seed})
+    for k, scenario in zip(values, result.scenarios.values(), strict=True):
+        assert_near(scenario.outputs["y"].mean, chance(k) * 1e9)
