@@ -15,7 +15,8 @@ from quincunx.engine.correlation.supplier import Supplier
 from quincunx.engine.evidence.calibration import Calibration, Sampling
 from quincunx.engine.evidence.conditioning import ConditionedGraph, Unsolvable
 from quincunx.engine.evidence.search import Untrusted
-from quincunx.engine.machine.program import ONE_CASE, Program
+from quincunx.engine.machine.program import ONE_CASE, Program, Supplied
+from quincunx.engine.machine.reuse import RecentCode
 from quincunx.engine.sampling.design import Block, Design
 from quincunx.graph.nodes import Node, walk
 from quincunx.language.model import LoweredModel
@@ -61,6 +62,7 @@ class Plan:
     """Values that need not be computed again, as long as the design is theirs."""
     _calibrated: dict[tuple, ConditionedGraph] = field(default_factory=dict)
     """The graphs whose proposals have been fitted, by their conditions. Copies of the plan share them."""
+    _code: RecentCode = field(default_factory=RecentCode)
 
     @classmethod
     def of(
@@ -137,10 +139,14 @@ class Plan:
         coupling = self.coupling
         return Supplier(coupling.stages, coupling.supplied, self.design, self.context) if coupling.stages else None
 
+    def program(self, roots: Sequence[Node], supplied: Supplied) -> Program:
+        """As `Program`, but with the code of an earlier one where that serves."""
+        return self._code.program(roots, self.context.limits, supplied)
+
     def evaluator(self, nodes: Sequence[Node], cases: Floats = ONE_CASE) -> Evaluate:
         """`nodes` have been through a `ConditionedGraph`. Each has a row for each of the `cases`, as in `Program`."""
         held = self.held if self.held and self.held.design is self.design else None
-        program = Program(nodes, self.context.limits, [*self.coupling.supplied, *(held.nodes if held else ())])
+        program = self.program(nodes, [*self.coupling.supplied, *(held.nodes if held else ())])
         streams, supplier = self.design.streams(program.uniforms), self._supplier
 
         def run(block: Block, reordered: Floats, meter: WorkMeter) -> Floats:

@@ -57,7 +57,7 @@ class Operation:
     growth: Growth
     summary: str = ""
     ufunc: Any = None
-    """The NumPy or SciPy ufunc that computes it. The machine calls its inner loop."""
+    """The NumPy or SciPy ufunc that computes it. The machine calls its inner loop, unless it has a quicker one."""
     function: Callable[..., Any] | None = None
     """Computes it where no ufunc does. The machine compiles it."""
     cost: float = 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from quincunx.engine.blocks import at_points
-from quincunx.engine.machine.program import ONE_CASE, Program
+from quincunx.engine.machine.program import ONE_CASE
 from quincunx.engine.plan import Plan
 from quincunx.graph.nodes import Node, walk
 from quincunx.graph.rewriting import Rewrite
@@ -46,7 +46,7 @@ class Probe:
         cases: Floats = ONE_CASE,
     ) -> None:
         self._plan, self._roots, self._coordinates, self._image = plan, roots, coordinates, image
-        self._program = Program(roots, plan.context.limits, coordinates)
+        self._program = plan.program(roots, coordinates)
         self._cases = cases
 
     def __call__(self, points: Floats) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from quincunx.distributions.scipy.pert import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
-from quincunx.engine.machine.schedule import Order, Schedule
+from quincunx.engine.machine.schedule import Order, Schedule, is_uniform
 from quincunx.engine.sampling.tables import MOST_PERT_TABLES, inverse_table, normal_cdf_table, pert_grid
 from quincunx.graph.laws import Law
 from quincunx.graph.loops import IDENTITIES, SORT, column
@@ -38,9 +38,10 @@ class Sort(NamedTuple):
 
 
 class Compiler:
-    """Makes the code that computes `roots`. The values of the `supplied` nodes are handed in at each run."""
+    """Makes the code that computes `roots` from their uniforms, and from the values of the `given` nodes."""
 
-    def __init__(self, roots: Sequence[Node], limits: Limits, supplied: Sequence[Node]) -> None:
+    def __init__(self, roots: Sequence[Node], limits: Limits, given: frozenset[Node]) -> None:
+        self.roots, self.given = list(roots), given
         self.code: list[list[int]] = []
         self.operands: list[int] = []
         self.scalars: list[float] = []
@@ -48,16 +49,17 @@ class Compiler:
         """Kept alive here, because instructions hold their addresses."""
         self.calls: dict[int, Any] = {}
         """For each `CALL` instruction, its `Call` or its `Sort`."""
-        self.uniforms: list[Node] = []
-        """The `uniform` and `indexed` nodes that the sampler must fill."""
+        self.sources: dict[int, Node] = {}
+        """For each `LOAD` instruction, its `uniform`, `indexed` or given node. `Program` connects them."""
+        self.interpolates_perts = False
+        """Whether some PERTs have no table of their own. The roots decide which, and so their last bits."""
         self.parameters = 0
         """How many parameters each run must give values for."""
         self.registers = self.varying_depth = self.steps = 0
         self._rounds = 1
         """How often the code that is being emitted runs, because of the loops of a fixed length around it."""
-        self._limits, self._streams, self._perts = limits, 0, set[Law]()
-        self._supplied = {node: row for row, node in enumerate(supplied)}
-        self._schedule = Schedule(self._supplied)
+        self._limits, self._perts = limits, set[Law]()
+        self._schedule = Schedule(given)
         self._free: list[int] = []
         self._holders: dict[int, int] = {}
         """How many nodes have their value in each register: a draw shares its first argument's."""
@@ -75,11 +77,12 @@ class Compiler:
         """For a buffer, the roots that are fixed slots of it. They are stored as soon as it is filled."""
         scheduled = []
         for root in self._rows:
-            if root.op == "reduce" and root.args[3].value is not None and root not in self._supplied:
+            if root.op == "reduce" and root.args[3].value is not None and root not in given:
                 self._elements.setdefault(self._schedule.inputs(root)[0], []).append(root)
             else:
                 scheduled.append(root)
         self._each_case([*scheduled, *self._elements])
+        self.instructions = np.array(self.code, np.int64)
 
     def _each_case(self, roots: Sequence[Node]) -> None:
         """Emit the code for what all cases share, and then a loop over the cases that stores the roots."""
@@ -175,8 +178,9 @@ class Compiler:
     def _compile(self, node: Node, inputs: Sequence[Node], at: Slots, depth: int) -> int:
         """Emit the code for one node, whose inputs are known, and give its slot."""
         op = node.op
-        if node in self._supplied:
-            self._emit(m.LOAD, [], out := self._register(), self._supplied[node])
+        if node in self.given or is_uniform(node):
+            self.sources[len(self.code)] = node
+            self._emit(m.LOAD, [at[inputs[0]] if inputs else self._zero], out := self._register())
             return out
         if node.value is not None:
             return self._scalar(node.value)
@@ -188,10 +192,6 @@ class Compiler:
         out = self._scalar() if op in _ON_SCALARS and max(args) < 0 else self._register()
         if op in ELEMENTWISE:
             self._elementwise(node, args, out)
-        elif op == "uniform" or (op == "indexed" and self._schedule.from_sampler(node)):
-            self._emit(m.UNIFORM, args or [self._zero], out, self._streams)
-            self.uniforms.append(node)
-            self._streams += math.prod(node.data) if args else 1
         elif op in lanewise.CODES or op == "indexed":
             self._lanewise("fresh" if op == "indexed" else op, args, out)
         elif op in ("table", "normal_cdf", "pert"):
@@ -235,7 +235,8 @@ class Compiler:
         if node.op == "table" and args[0] >= 0 and isinstance(node.data, PertLaw):
             if len(self._perts) < MOST_PERT_TABLES:
                 self._perts.add(node.data)
-            args = args if node.data in self._perts else [*args, self._scalar(node.data.mode)]
+            if node.data not in self._perts:
+                args, self.interpolates_perts = [*args, self._scalar(node.data.mode)], True
         if len(args) == 2:
             self._emit(m.PERT, args, out, 0, *self._address(pert_grid()))
             return

@@ -192,8 +192,10 @@ def _execute(
             pert.look_up(floats(p1, p2).view(np.int64), b[0], a, out, floats(memory.spare, n))
         elif op == COPY:
             _copy(a, out)
+        elif op == LOAD and p1:  # The steps of a loop hash their uniforms from one row.
+            lanewise.apply(lanewise.FRESH, supplied[p0, done : done + n], a, a, out)
         elif op == LOAD:
-            _copy(supplied[p0, done:], out)
+            _copy(supplied[p0 + int(a[0]), done:], out)
         elif op == STORE:
             _copy(a, results[p0, state[CASE], done : done + state[WIDTH]])
         elif op == CLEAR:  # Sets p0 registers of a buffer to a.

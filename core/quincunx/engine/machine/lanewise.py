@@ -4,30 +4,31 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
 from quincunx.engine.sampling import variates
 from quincunx.engine.sampling.hashing import keyed, mix, unit
 from quincunx.graph import arithmetic
+from quincunx.numerics import elementary
 from quincunx.numerics.arrays import Floats
 from quincunx.numerics.jit import kernel
 
-_PLAIN = ("plain_add", "plain_sub", "mul", "min", "max")
-"""NumPy has loops for these too, but they use narrower vectors, or none for the `max` of a value and a constant."""
+# NumPy has loops for these two lists too, but on most processors they use narrower vectors, or none.
+_PLAIN = ("plain_add", "plain_sub", "mul", "div", "min", "max")
+_ELEMENTARY = ("sqrt", "exp", "log", "log1p")
 READ_SCALARS = (*_PLAIN, "lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
 """These take an argument of size 1 as the same value in every lane."""
-CODES = {
-    op: k for k, op in enumerate((*READ_SCALARS, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma"))
-}
-PLAIN_ADD, PLAIN_SUB, MUL, MIN, MAX = range(5)
-LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(5, 16)
-FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(16, 23)
+_READ_REGISTERS = (*_ELEMENTARY, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma")
+CODES = {op: k for k, op in enumerate((*READ_SCALARS, *_READ_REGISTERS))}
+PLAIN_ADD, PLAIN_SUB, MUL, DIV, MIN, MAX = range(6)
+LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(6, 17)
+SQRT, EXP, LOG, LOG1P, FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(17, 28)
 
 register_jitable(arithmetic.negligible)
 
 
 def _unary(function: Callable[..., float]) -> Any:
-    compiled = kernel(inlined=True)(function)
+    compiled = function if is_jitted(function) else kernel(inlined=True)(function)
 
     @kernel(cache=False)
     def over_lanes(a: Floats, out: Floats) -> None:
@@ -61,8 +62,11 @@ def _another_uniform(u: float, count: float) -> float:
     return unit(keyed(mix(np.float64(u).view(np.uint64)), np.int32(count)))
 
 
-_plus, _minus, _times = map(_binary, (lambda a, b: a + b, lambda a, b: a - b, lambda a, b: a * b))
-_least, _greatest = map(_binary, (lambda a, b: np.minimum(a, b), lambda a, b: np.maximum(a, b)))
+_plus, _minus = _binary(lambda a, b: a + b), _binary(lambda a, b: a - b)
+_times, _over = _binary(lambda a, b: a * b), _binary(lambda a, b: a / b)
+_least = _binary(lambda a, b: a if (a <= b) | np.isnan(a) else b)
+_greatest = _binary(lambda a, b: a if (a >= b) | np.isnan(a) else b)
+_sqrt, _exp, _log, _log1p = map(_unary, (lambda x: np.sqrt(x), elementary.exp, elementary.log, elementary.log1p))
 _less, _at_most, _equal, _both = map(_binary, (arithmetic.less, arithmetic.at_most, arithmetic.equal, arithmetic.both))
 _add, _subtract = map(_binary, (arithmetic.add, arithmetic.subtract))
 _quotient, _remainder, _fresh = map(_binary, (arithmetic.quotient, arithmetic.remainder, _another_uniform))
@@ -105,6 +109,16 @@ def apply(op: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
         _plus(a, b, out)
     elif op == PLAIN_SUB:
         _minus(a, b, out)
+    elif op == DIV:
+        _over(a, b, out)
+    elif op == SQRT:
+        _sqrt(a, out)
+    elif op == EXP:
+        _exp(a, out)
+    elif op == LOG:
+        _log(a, out)
+    elif op == LOG1P:
+        _log1p(a, out)
     elif op == MIN:
         _least(a, b, out)
     elif op == MAX:

@@ -1,6 +1,7 @@
 """A compiled graph, and the memory in which the interpreter runs it."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine.compiler import Compiler, Sort
 from quincunx.engine.machine.loops import LONGEST_TILE, WORK_FLOATS
+from quincunx.engine.machine.schedule import is_uniform
 from quincunx.engine.sampling.design import Block, Design
 from quincunx.engine.sampling.samplers import Streams, new_state
 from quincunx.graph.nodes import Node
@@ -25,6 +27,11 @@ _NOTHING = np.empty((0, 0, 0))
 ONE_CASE = np.empty((0, 1))
 """The `cases` of a program without parameters."""
 
+Supplied = Sequence[Node] | Mapping[Node, int]
+"""The nodes whose values are handed in at each run: in the order of their rows, or each with its row.
+
+An `indexed` node has a row for each step, from that one on. If only its uniform is supplied, each is hashed from that.
+"""
 Watch = Callable[[int], None]
 """Takes the operations done since it was last called. To stop the work, it raises."""
 
@@ -41,19 +48,40 @@ class Program:
     """Computes the nodes `roots` for any block of trials. It never changes, so threads and runs can share it.
 
     The values of the `supplied` nodes, uniforms or any others, are handed in at each run, and so are the parameters.
+    `compiled` is code that computes these roots among others, if there is some already.
     """
 
-    def __init__(self, roots: Sequence[Node], limits: Limits, supplied: Sequence[Node] = ()) -> None:
+    def __init__(
+        self, roots: Sequence[Node], limits: Limits, supplied: Supplied = (), compiled: Compiler | None = None
+    ) -> None:
         self.rows = len(roots)
-        self._compiled = compiled = Compiler(roots, limits, supplied)
-        self.uniforms = compiled.uniforms
+        self._compiled = compiled = compiled or Compiler(roots, limits, without_uniforms(supplied))
+        rows = {root: row for row, root in enumerate(compiled.roots)}
+        self._wanted = slice(None) if compiled.roots == list(roots) else [rows[root] for root in roots]
+        self.uniforms: list[Node] = []
         """Those that the sampler must fill."""
         self.steps = compiled.steps
         """About how many instructions a trial takes."""
-        self._instructions = np.array(compiled.code, np.int64).reshape(-1, 6)
+        self._instructions = compiled.instructions.copy()
+        self._connect(supplied if isinstance(supplied, Mapping) else {node: row for row, node in enumerate(supplied)})
         self._tile = _tile(compiled)
         self._idle: list[_Space] = []
         """The memory of runs that have ended, for later ones to use. Setting it up takes longer than a short run."""
+
+    def _connect(self, supplied: Mapping[Node, int]) -> None:
+        """Points each of the code's sources at a supplied row, or else at the sampler."""
+        streams, settings = 0, []
+        for node in self._compiled.sources.values():
+            if node in supplied:
+                settings.append((m.LOAD, supplied[node], False))
+            elif node.args and node.args[0] in supplied:
+                settings.append((m.LOAD, supplied[node.args[0]], True))
+            else:
+                settings.append((m.UNIFORM, streams, False))
+                self.uniforms.append(node)
+                streams += math.prod(node.data) if node.args else 1
+        if settings:
+            self._instructions[np.array(list(self._compiled.sources))[:, None], (m.OPCODE, m.P0, m.P1)] = settings
 
     def run(
         self,
@@ -69,7 +97,7 @@ class Program:
         """
         assert self._compiled.parameters <= len(cases)
         trials = len(block.replicates) * block.trials
-        cases, results = np.ascontiguousarray(cases), np.empty((self.rows, cases.shape[1], trials))
+        cases, results = np.ascontiguousarray(cases), np.empty((len(self._compiled.roots), cases.shape[1], trials))
         supplied = np.ascontiguousarray(supplied).reshape(len(supplied), trials)
         try:
             space = self._idle.pop()
@@ -90,7 +118,7 @@ class Program:
             if status == m.FINISHED:
                 break
         self._idle.append(space)
-        return results.reshape(self.rows * cases.shape[1], len(block.replicates), block.trials)
+        return results[self._wanted].reshape(self.rows * cases.shape[1], len(block.replicates), block.trials)
 
     def _new_space(self) -> _Space:
         compiled, stride = self._compiled, self._tile + _PADDING
@@ -126,6 +154,11 @@ class Program:
         assert not self.uniforms
         block = Block(range(1), 0, supplied.shape[1])
         return self.run(_no_streams(), block, supplied[:, None, :], watch, cases)[:, 0]
+
+
+def without_uniforms(supplied: Supplied) -> frozenset[Node]:
+    """The supplied nodes that change a program's code. It is the same wherever its uniforms come from."""
+    return frozenset(node for node in supplied if not is_uniform(node))
 
 
 def case_rows(roots: Sequence[int], cases: int) -> Indices:

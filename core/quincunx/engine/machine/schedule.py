@@ -20,18 +20,19 @@ Order = dict[Node, Sequence[Node]]
 _depth = attrgetter("depth")
 
 
-class Schedule:
-    """The values of the `supplied` nodes are handed in, so what they rest on is not needed."""
+def is_uniform(node: Node) -> bool:
+    """Whether the sampler can fill a node. An `indexed` node on any other value is hashed from that."""
+    return node.op == "uniform" or (node.op == "indexed" and node.args[0].op == "uniform")
 
-    def __init__(self, supplied: Container[Node]) -> None:
-        self._supplied = supplied
+
+class Schedule:
+    """The values of the `given` nodes are handed in, so what they rest on is not needed."""
+
+    def __init__(self, given: Container[Node]) -> None:
+        self._given = given
         self._buffers: dict[tuple, Node] = {}
         self._captured: dict[Node, Sequence[Node]] = {}
         self._wanted: dict[Node, set[float | None]] = defaultdict(set)
-
-    def from_sampler(self, node: Node) -> bool:
-        """Whether an `indexed` node has dimensions of its own. If not, it is hashed from its one uniform."""
-        return node.args[0].op == "uniform" and node.args[0] not in self._supplied
 
     def kept_steps(self, buffer: Node) -> list[int] | None:
         """The only steps that are ever read, for a buffer that keeps one value a step and need not hold them all."""
@@ -42,7 +43,7 @@ class Schedule:
     def inputs(self, node: Node) -> Sequence[Node]:
         """What must be known before a node is computed."""
         op = node.op
-        if node.value is not None or node in self._supplied:
+        if node.value is not None or node in self._given:
             return ()
         if op in ELEMENTWISE:
             return node.args
@@ -52,7 +53,7 @@ class Schedule:
             return self._captured[node]
         if op == "state":
             return node.args[0], node.args[0].args[node.data]
-        if op == "indexed" and self.from_sampler(node):
+        if is_uniform(node):
             return node.args[1:]
         return prerequisites(node)
 

@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 from quincunx.distributions.recipes import INVERTED_MEAN
 from quincunx.engine.sampling.hashing import GOLDEN, mix, unit
 from quincunx.numerics.arrays import Floats
+from quincunx.numerics.elementary import exp, log1p_of_normal, log_of_normal
 from quincunx.numerics.jit import FUSED, kernel
 
 _BLOCK = 64
@@ -25,10 +26,6 @@ _SHORT_OF_ONE = 1 - 1e-13  # so that rounding cannot leave the sum of all the pr
 _REJECTED = -1.0
 
 _U = np.uint64
-_LOG2_HIGH, _LOG2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / k for k in range(19, 0, -2))
 
 
 @intrinsic
@@ -39,39 +36,6 @@ def _stack_block(_: Any) -> Any:
         return cgutils.alloca_once(builder, ir.DoubleType(), size=_BLOCK)
 
     return numba.types.CPointer(numba.float64)(), generate
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def _horner(series: tuple[float, ...], x: float) -> float:
-    total = 0.0
-    for coefficient in series:
-        total = total * x + coefficient
-    return total
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def _exp(x: float) -> float:
-    """For x up to 0."""
-    twos = np.rint((x if x > -708 else -708.0) * (1 / math.log(2)))
-    power = _U(np.float64(twos + (1023 + 2.0**52)).view(np.uint64) << _U(52)).view(np.float64)
-    value = _horner(_EXP_SERIES, x - twos * _LOG2_HIGH - twos * _LOG2_LOW) * power
-    return value if x > -708 else 0.0
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def _log(x: float) -> float:
-    """For a positive normal number."""
-    bits = np.float64(x).view(np.int64)
-    twos = (bits - _SQRT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (twos << 52)).view(np.float64)
-    s = (mantissa - 1) / (mantissa + 1)
-    return np.int32(twos) * math.log(2) + s * _horner(_ATANH_SERIES, s * s)
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def _log1p(x: float) -> float:
-    y = 1 + x
-    return _log(y) + (x - (y - 1)) / y
 
 
 @kernel(fastmath=FUSED, inlined=True)
@@ -112,8 +76,8 @@ def _try_poisson(mu: float, u: float, v: float) -> float:
     a, edge = -0.059 + 0.02483 * b, min(u, 1 - u)
     k = np.floor((2 * a / edge + b) * (u - 0.5) + mu + 0.43)
     hat = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
-    log_mass = (k - mu) - k * _log1p((k - mu) / mu) - _stirling(k)
-    return k if (k > 0) & (_log(hat * hat * 2 * math.pi * k) <= 2 * log_mass) else _REJECTED
+    log_mass = (k - mu) - k * log1p_of_normal((k - mu) / mu) - _stirling(k)
+    return k if (k > 0) & (log_of_normal(hat * hat * 2 * math.pi * k) <= 2 * log_mass) else _REJECTED
 
 
 @kernel(fastmath=FUSED)
@@ -127,7 +91,7 @@ def poisson(mu: Floats, u: Floats, out: Floats) -> None:
             m = mu[_U(start + j)]
             small, big = (m >= 0) & (m < INVERTED_MEAN), (m >= INVERTED_MEAN) & (m < math.inf)
             a[j], b[j] = m if small else 0.0, 0.0
-            term[j], left[j] = _exp(-a[j]), u[_U(start + j)] * _SHORT_OF_ONE
+            term[j], left[j] = exp(-a[j]), u[_U(start + j)] * _SHORT_OF_ONE
             counts[j] = 0.0 if small else _REJECTED if big else math.nan
             large += big
         _walk(term, left, a, b, counts[:size])
@@ -154,10 +118,10 @@ def _try_binomial(n: float, p: float, u: float, v: float) -> float:
     k, mode = np.floor((2 * a / edge + b) * (u - 0.5) + n * p + 0.5), np.floor((n + 1) * p)
     hat = v * (2.83 + 5.1 / b) * spread / (a / (edge * edge) + b)
     step, hits, misses = k - mode, mode + 1, n - mode + 1
-    fall = (hits - 0.5) * _log1p(step / hits) + (misses - 0.5) * _log1p(-step / misses)
-    fall += step * _log((k + 1) * (1 - p) / ((n - k + 1) * p))
+    fall = (hits - 0.5) * log1p_of_normal(step / hits) + (misses - 0.5) * log1p_of_normal(-step / misses)
+    fall += step * log_of_normal((k + 1) * (1 - p) / ((n - k + 1) * p))
     fall += _stirling(k + 1) + _stirling(n - k + 1) - _stirling(hits) - _stirling(misses)
-    return k if (k >= 0) & (k <= n) & (_log(hat) <= -fall) else _REJECTED
+    return k if (k >= 0) & (k <= n) & (log_of_normal(hat) <= -fall) else _REJECTED
 
 
 @kernel(fastmath=FUSED, inlined=True)
@@ -190,7 +154,7 @@ def binomial(n: Floats, p: Floats, u: Floats, out: Floats) -> None:
         if many:
             for j in range(size):
                 m, r = n[_U(start + j)], min(p[_U(start + j)], 1 - p[_U(start + j)])
-                power = _exp(m * _log1p(-r))
+                power = exp(m * log1p_of_normal(-r))
                 term[j] = power if (m >= 32) & (counts[j] == 0) else term[j]
         _walk(term, left, a, b, counts[:size])
         if large:
@@ -214,7 +178,7 @@ def _try_gamma(shape: float, z: float, v: float) -> float:
     """Marsaglia and Tsang (2000). A shape below 1 is raised by 1."""
     d = shape + (2 / 3 if shape < 1 else -1 / 3)
     t = z / math.sqrt(9 * d)
-    accepted = (t > -1) & (_log(v) < z * z / 2 + d * (3 * _log1p(t) - t * (3 + t * (3 + t))))
+    accepted = (t > -1) & (log_of_normal(v) < z * z / 2 + d * (3 * log1p_of_normal(t) - t * (3 + t * (3 + t))))
     return d * (1 + t) ** 3 if accepted else _REJECTED
 
 
@@ -233,12 +197,14 @@ def gamma(shape: Floats, z: Floats, v: Floats, out: Floats) -> None:
         for j in range(size if rejected else 0):
             first, tries = v[_U(start + j)], 2
             while values[j] == _REJECTED and tries < _MOST_STEPS:
-                normal = math.sqrt(-2 * _log(_hashed(first, tries))) * math.cos(math.pi * _hashed(first, tries + 1))
+                normal = math.sqrt(-2 * log_of_normal(_hashed(first, tries))) * math.cos(
+                    math.pi * _hashed(first, tries + 1)
+                )
                 values[j] = _try_gamma(shape[_U(start + j)], normal, _hashed(first, tries + 2))
                 tries += 3
         for j in range(size if small else 0):
             a = shape[_U(start + j)]
-            factor = _exp(_log(_hashed(v[_U(start + j)], 1)) / a)
+            factor = exp(log_of_normal(_hashed(v[_U(start + j)], 1)) / a)
             values[j] *= factor if a < 1 else 1.0
         for j in range(size):
             out[_U(start + j)] = values[j]

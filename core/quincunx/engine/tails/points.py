@@ -8,7 +8,7 @@ import numpy as np
 from quincunx.distributions.draws import Draw
 from quincunx.engine.blocks import at_points
 from quincunx.engine.budget import operations
-from quincunx.engine.machine.program import Program
+from quincunx.engine.machine.schedule import is_uniform
 from quincunx.engine.plan import Plan
 from quincunx.engine.sampling.tables import look_up, normal_cdf_table
 from quincunx.engine.tails.steering import LOOPED, Leaning
@@ -65,7 +65,11 @@ class AtPoints:
         for node in uniforms:
             if rows.setdefault(node.data, len(self.draws)) == len(self.draws):
                 self.draws.append(node)
-        self._supplied_rows = np.array([*(rows[node.data] for node in uniforms), -2, -1])
+        supplied = {node: rows[node.data] for node in uniforms}
+        looped = {node: spans[stream(node)] for node in nodes if node.op in LOOPED and node in leanings}
+        for node, span in list(looped.items()):
+            if is_uniform(node) and len(span) == math.prod(node.data):  # A row for every step.
+                supplied[node] = looped.pop(node).start
         self._exchanges = {
             spans[stream(node.args[0])]: exchange
             for node in nodes
@@ -76,12 +80,13 @@ class AtPoints:
         """Supplied with each point's place among those that are evaluated together, and with their number."""
         self._table: Floats | None = None
         """The points' uniforms, where loops can read them."""
-        if any(node.op in LOOPED for node in nodes) or counts:
+        if looped or counts:
             self._table = np.empty((len(self.draws) + 2) * self.most_points)
-            looped = {node: spans[stream(node)] for node in nodes if node.op in LOOPED and node in leanings}
             roots = self._with_steered_loops(roots, nodes, looped, counts)
         self._roots = roots
-        self._program = Program(roots, plan.context.limits, [*uniforms, self._place, self._points])
+        self._program = plan.program(
+            roots, supplied | {self._place: len(self.draws), self._points: len(self.draws) + 1}
+        )
 
     def __call__(self, scores: Floats) -> Floats:
         """The values by row, as `Program` gives them, and point. It takes up to `most_points` points."""
@@ -92,7 +97,7 @@ class AtPoints:
         uniforms[-2], uniforms[-1] = np.arange(count), count
         for span, (ends, offsets) in self._exchanges.items():
             uniforms[span.start : span.stop] += offsets[np.searchsorted(ends, uniforms[span.start : span.stop])]
-        return at_points(self._program, uniforms[self._supplied_rows], self._context, 1.0, self._cases)
+        return at_points(self._program, uniforms, self._context, 1.0, self._cases)
 
     @property
     def work(self) -> float:
