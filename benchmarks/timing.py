@@ -1,5 +1,6 @@
 """Times work through each of Quincunx's interfaces, and prints tables."""
 
+import gc
 import http.client
 import json
 import random
@@ -11,6 +12,7 @@ from functools import cache, partial
 from typing import Any
 from unittest import mock
 
+from pydantic_core import from_json, to_json
 from tests.harness import QUINCUNX, Server
 
 from quincunx.analysis.kinds import KINDS
@@ -28,9 +30,11 @@ def seconds(attempt: Attempt, patience: float = 0.7) -> float:
     found: list[float] = []
     while len(found) <= 15 and sum(found) < (patience if len(found) > 3 else 3 * patience):
         work = attempt(random.uniform(0.99, 1.01))
+        gc.freeze()  # Or a collection during the work would search all that the peers have imported and compiled.
         started = time.perf_counter()
         work()
         found.append(time.perf_counter() - started)
+        gc.unfreeze()
     return statistics.median(found[1:] or found)
 
 
@@ -84,7 +88,7 @@ class Interfaces:
         self.exchange("/healthz")
 
     def http(self, request: Any, kind: str = "simulation") -> Callable[[], Any]:
-        return self._job(f"/v1/{KINDS[kind].path}?wait=60", lambda: json.dumps(request).encode())
+        return self._job(f"/v1/{KINDS[kind].path}?wait=60", lambda: to_json(request))
 
     def importing(self, workbook: bytes, output: str | None = None) -> Callable[[], Any]:
         return self._job("/v1/workbooks?wait=60" + (f"&output={output}" if output else ""), lambda: workbook)
@@ -93,7 +97,7 @@ class Interfaces:
         self.fresh()
 
         def call() -> Any:
-            job = self.server.finish(json.loads(self.exchange(path, body())))
+            job = self.server.finish(from_json(self.exchange(path, body())))
             assert job["status"] == "succeeded", job.get("error", job)
             return job["result"]
 

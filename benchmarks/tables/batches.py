@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from benchmarks.timing import Interfaces, ms, seconds, table, times
+from pydantic_core import from_json, to_json
 from sqlalchemy import insert
 from tests.harness import Stack
 
@@ -95,8 +96,8 @@ def running(through: Interfaces, case: Case, rows: int) -> Callable[[], None]:
     through.fresh()
 
     def call() -> None:
-        answer = through.exchange("/v1/batches?wait=60&fields=id,status,result", json.dumps(request).encode())
-        result = through.server.finish(json.loads(answer))["result"]
+        answer = through.exchange("/v1/batches?wait=60&fields=id,status,result", to_json(request))
+        result = through.server.finish(from_json(answer))["result"]
         assert (len(result["rows"]), result["error_count"]) == (rows, 0)
 
     return call

@@ -12,7 +12,7 @@ from scipy import special
 from quincunx.distributions.recipes import LOG_DENSITIES, RECIPES, Source, normal_score, within
 from quincunx.distributions.scipy import laws as scipy_laws
 from quincunx.distributions.scipy.laws import ScipyLaw
-from quincunx.distributions.scipy.pert import scipy_law
+from quincunx.distributions.scipy.three_point import scipy_law
 from quincunx.distributions.tabular_laws import TabularLaw, Truncated
 from quincunx.graph.laws import DrawData, Law
 from quincunx.graph.loops import NeedsValues, along, column, evaluate_everywhere, indices

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pydantic import Field
 from pydantic_core import from_json, to_json
 
 from quincunx.analysis.batch.answers import RowData, answer_rows, row_id, rows_in_a_group, single_run
@@ -32,9 +33,13 @@ _EXACT_ANSWERS: dict[str, Any] = {"queries": {"__all__": {"exact", "exact_reason
 
 
 class _ResultToStore(BatchResult):
-    """A result that is only going to be written as JSON, so its rows can stay plain data."""
+    """A result that is only going to be written as JSON, so its rows can stay the JSON that its pages hold."""
 
-    rows: list[Any]
+    rows: list[Any] = Field(exclude=True)
+
+    def model_dump_json(self, **options: Any) -> str:
+        rows = b",".join(line.rstrip() for line in self.rows).decode()
+        return f'{super().model_dump_json(**options).removesuffix("}")},"rows":[{rows}]}}'
 
 
 def _check(batch: BatchRequest, limits: Limits) -> Accepted[BatchRequest]:
@@ -119,7 +124,7 @@ def _result(batch: BatchRequest, rows: Iterable[RowData], context: Context) -> B
         if "warnings" in row:
             warned.update({notice["code"] for notice in row["warnings"]})
         if (size := size + len(line)) <= RESULT_BYTES or not context.keep:
-            held.append(row)
+            held.append(line if context.keep else row)
         if context.keep:
             page += line
             if len(page) >= PAGE_BYTES or count == len(batch.rows):

@@ -11,7 +11,9 @@ import numpy as np
 from quincunx.distributions.draws import Draw
 from quincunx.distributions.families import BOUNDS
 from quincunx.distributions.parameters import scipy_names
+from quincunx.graph.arrays import NamedArray
 from quincunx.graph.laws import Law
+from quincunx.graph.long_vectors import LongVector
 from quincunx.graph.loops import indices
 from quincunx.graph.nodes import Node, Value, bodies, constant, leaves, named_leaves, shape
 from quincunx.graph.rewriting import Rewrite
@@ -82,7 +84,12 @@ def _finite(x: float | None) -> float | None:
 def _fixed(value: Value) -> Any:
     if isinstance(value, Node):
         return _finite(value.value)
-    return [_fixed(item) for item in value] if math.prod(shape(value)) <= _LONGEST_PARAMETER else None
+    if math.prod(shape(value)) > _LONGEST_PARAMETER:
+        return None
+    vector = value.vectors(value.axes[0]) if isinstance(value, NamedArray) and len(value.axes) == 1 else value
+    if isinstance(vector, LongVector) and vector.numbers is not None:
+        return list(map(_finite, vector.numbers.tolist()))
+    return [_fixed(item) for item in value]
 
 
 @lru_cache(maxsize=4096)

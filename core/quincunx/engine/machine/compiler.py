@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from quincunx.distributions.scipy.pert import PertLaw
+from quincunx.distributions.scipy.three_point import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
 from quincunx.engine.machine.schedule import Order, Schedule, is_uniform

@@ -12,7 +12,7 @@ import numpy as np
 from cachetools import LRUCache, cached
 
 from quincunx.distributions.scipy.laws import ScipyLaw
-from quincunx.distributions.scipy.pert import PertLaw
+from quincunx.distributions.scipy.three_point import PertLaw
 from quincunx.engine.sampling import pert
 from quincunx.engine.sampling.lookup import HEAD, LEAST, LINES, NORMAL, SMOOTH, STEPS, look_up
 from quincunx.engine.sampling.smooth_table import ERROR, Tolerance, normal_table, smooth_table

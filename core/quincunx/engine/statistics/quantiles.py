@@ -43,7 +43,7 @@ def quantiles(sample: Sample, q: Floats, pooled: Ranks) -> list[list[Finding]]:
     width = np.where(counted, Z * se + 1 / n, intervals.on_a_lattice(se, 1 / n, t))
     if sample.layout.weighted:  # A tail may rest on a few heavy trials, however many the whole run is worth.
         events = np.where(width < np.minimum(q, 1 - q) / 3, events, 0)
-    lows, highs = pooled.values_at(q - width), pooled.values_at(q + width + 0.5 / n)
+    lows, highs = np.hsplit(pooled.values_at(np.hstack([q - width, q + width + 0.5 / n])), 2)
     slopes = (highs - lows) / (2 * width)
     found = intervals.Findings(
         values.ravel(),
