@@ -1,4 +1,4 @@
-"""The exponential and the logarithm, for use inside kernels' loops. Each is within two units of the last place.
+"""The exponential and logarithms, for kernels' loops. Each is good to a few units in the last place.
 
 They have no branches or calls, so a loop around them compiles to vector instructions on any processor. NumPy's own are
 vectorised only with AVX-512, and take several times as long elsewhere.
@@ -17,6 +17,7 @@ _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(19, 1, -2))
 """Of (2 atanh(s) - 2 s) / s^3, in powers of s^2."""
 _SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
+_LOG10_ERROR = 2.0**-51
 _LEAST_NORMAL, _SUBNORMAL_BITS = 2.0**-1022, 54
 
 
@@ -81,3 +82,10 @@ def log(x: float) -> float:
 @kernel(fastmath=FUSED, inlined=True)
 def log1p(x: float) -> float:
     return _within_domain(log1p_of_normal(x), 1 + x)
+
+
+@kernel(fastmath=FUSED, inlined=True)
+def log10(x: float) -> float:
+    """A power of ten gives a whole number."""
+    value = log(x) * (1 / math.log(10))
+    return np.rint(value) if abs(value - np.rint(value)) <= _LOG10_ERROR * abs(value) else value

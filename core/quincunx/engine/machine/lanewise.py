@@ -15,14 +15,14 @@ from quincunx.numerics.jit import kernel
 
 # NumPy has loops for these two lists too, but on most processors they use narrower vectors, or none.
 _PLAIN = ("plain_add", "plain_sub", "mul", "div", "min", "max")
-_ELEMENTARY = ("sqrt", "exp", "log", "log1p")
+_ELEMENTARY = ("sqrt", "exp", "log", "log1p", "log10")
 READ_SCALARS = (*_PLAIN, "lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
 """These take an argument of size 1 as the same value in every lane."""
 _READ_REGISTERS = (*_ELEMENTARY, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma")
 CODES = {op: k for k, op in enumerate((*READ_SCALARS, *_READ_REGISTERS))}
 PLAIN_ADD, PLAIN_SUB, MUL, DIV, MIN, MAX = range(6)
 LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(6, 17)
-SQRT, EXP, LOG, LOG1P, FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(17, 28)
+SQRT, EXP, LOG, LOG1P, LOG10, FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(17, 29)
 
 register_jitable(arithmetic.negligible)
 
@@ -66,7 +66,8 @@ _plus, _minus = _binary(lambda a, b: a + b), _binary(lambda a, b: a - b)
 _times, _over = _binary(lambda a, b: a * b), _binary(lambda a, b: a / b)
 _least = _binary(lambda a, b: a if (a <= b) | np.isnan(a) else b)
 _greatest = _binary(lambda a, b: a if (a >= b) | np.isnan(a) else b)
-_sqrt, _exp, _log, _log1p = map(_unary, (lambda x: np.sqrt(x), elementary.exp, elementary.log, elementary.log1p))
+_sqrt, _exp = _unary(lambda x: np.sqrt(x)), _unary(elementary.exp)
+_log, _log1p, _log10 = map(_unary, (elementary.log, elementary.log1p, elementary.log10))
 _less, _at_most, _equal, _both = map(_binary, (arithmetic.less, arithmetic.at_most, arithmetic.equal, arithmetic.both))
 _add, _subtract = map(_binary, (arithmetic.add, arithmetic.subtract))
 _quotient, _remainder, _fresh = map(_binary, (arithmetic.quotient, arithmetic.remainder, _another_uniform))
@@ -119,6 +120,8 @@ def apply(op: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
         _log(a, out)
     elif op == LOG1P:
         _log1p(a, out)
+    elif op == LOG10:
+        _log10(a, out)
     elif op == MIN:
         _least(a, b, out)
     elif op == MAX:
