@@ -8,6 +8,9 @@ from tests.modelling import assert_near
 
 from quincunx.analysis.simulation.job import planned
 from quincunx.engine.context import Context
+from quincunx.engine.machine.compiler import Compiler
+from quincunx.engine.machine.interpreter import LANEWISE
+from quincunx.engine.machine.lanewise import POISSON
 from quincunx.engine.machine.program import Program
 from quincunx.graph.nodes import walk
 from quincunx.language.layout import Layout
@@ -136,6 +139,34 @@ def test_variables_use_each_other_through_previous(loops):
     owed = stepped(lambda d, c: d - np.clip(c - 0.07 * d, 0, d), 10, m.sum(axis=0) + x)
     np.testing.assert_allclose(debt, owed, atol=1e-12)
     np.testing.assert_allclose(stocks, (m * (owed > 0)).cumsum(axis=1).sum(axis=0))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_variable_between_states_is_the_same_in_a_loop_as_written_out(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    forms = ["{} + {}", "0.5 * {} - {}", "min({}, {})", "if({} > 1, {}, 0)", "normal({}, 1 + abs({}) / 9)"]
+    forms += ["poisson(min(abs({} - {}), 9))", "avg({} + {} + 0 * m, over=segment)", "cumsum({} + x, over=year) - {}"]
+    variables = {}
+    for k in range(6):
+        known = ["x", "m", *variables, *(f"previous(v{j}, 1)" for j in range(6))]
+        variables[f"v{k}"] = rng.choice(forms[: 7 if k < 5 else 8]).format(*rng.choice(known, 2)) + " + x / 9"
+    variables["y"] = f"sum(v{rng.integers(6)} * v{rng.integers(6)}, over=year)"
+    found = []
+    for looped in ([], ["year"], ["year", "segment"]):
+        monkeypatch.setattr(
+            Layout, "is_looped", lambda self, key, _, on=looped: key in on and key not in self.written_out
+        )
+        found.append(trials(model(**variables), "y")[0])
+    for other in found[1:]:
+        np.testing.assert_allclose(other, found[0], rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("loops", ["year"], indirect=True)
+def test_a_variable_between_states_is_computed_once(loops):
+    variables = {"born": "poisson(previous(herd, 20) / 9)", "herd": "previous(herd, 20) + born", "y": "sum(born)"}
+    plan = planned(request(model(**variables), outputs=["y"]), Context(threads=1))
+    code = Compiler(plan.lowered.roots, plan.context.limits, frozenset()).code
+    assert sum((op, kernel) == (LANEWISE, POISSON) for op, _, _, kernel, *_ in code) == 1
 
 
 def test_each_element_and_each_call_has_its_own_draw(loops):

@@ -14,6 +14,9 @@ INVERTED_MEAN = 50.0
 _LARGEST_MEAN = 1e300
 """A mean count that has overflowed is taken as this, at which any data have a probability of 0."""
 
+IN_A_DRAW = "in a draw"
+"""As the data of an `exp` or `log1p` node: its last bit need not be NumPy's, so a quicker function will do."""
+
 Source = Callable[[], Node]
 """Gives a new uniform at each call."""
 
@@ -70,7 +73,15 @@ def _beta(u: Node, more: Source, a: Node, b: Node) -> Node:
 
 
 def _exponential(u: Node) -> Node:
-    return -apply("log1p", -u)
+    return -apply("log1p", -u, data=IN_A_DRAW)
+
+
+def _lognormal(u: Node, _: Source, s: Node) -> Node:
+    return apply("exp", require(apply("le", 0, s), s) * normal_score(u), data=IN_A_DRAW)
+
+
+def _pareto(u: Node, _: Source, b: Node) -> Node:
+    return apply("exp", _exponential(u) / _positive(b), data=IN_A_DRAW)
 
 
 def _geometric(u: Node, _: Source, p: Node) -> Node:
@@ -182,7 +193,7 @@ Each takes x and scipy's shapes, and is undefined where the shapes are invalid.
 RECIPES: dict[str, Recipe] = {
     "uniform": Recipe(lambda u, _: u, always=True),
     "triang": Recipe(lambda u, _, c: apply("triangle", u, require(within(0, c, 1), c)), always=True),
-    "lognorm": Recipe(lambda u, _, s: apply("exp", require(apply("le", 0, s), s) * normal_score(u)), always=True),
+    "lognorm": Recipe(_lognormal, always=True),
     "bernoulli": Recipe(lambda u, _, p: apply("lt", 1 - u, require(within(0, p, 1), p)), always=True),
     "poisson": Recipe(lambda u, _, mu: apply("poisson", mu, u), inverse=_small_mean),
     "binom": Recipe(
@@ -199,5 +210,5 @@ RECIPES: dict[str, Recipe] = {
     "t": Recipe(lambda u, more, df: normal_score(u) / apply("sqrt", _gamma(more(), more, df / 2) / (df / 2))),
     "f": Recipe(lambda u, more, m, n: (_gamma(u, more, m / 2) / m) / (_gamma(more(), more, n / 2) / n)),
     "weibull_min": Recipe(lambda u, _, c: apply("pow", _exponential(u), 1 / _positive(c)), inverse=_anywhere),
-    "pareto": Recipe(lambda u, _, b: apply("exp", _exponential(u) / _positive(b)), inverse=_anywhere),
+    "pareto": Recipe(_pareto, inverse=_anywhere),
 }

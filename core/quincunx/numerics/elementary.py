@@ -1,4 +1,4 @@
-"""The exponential and logarithms, for kernels' loops. Each is good to a few units in the last place.
+"""The exponential and the logarithm with which draws are made. Each is good to two units in the last place.
 
 They have no branches or calls, so a loop around them compiles to vector instructions on any processor. NumPy's own are
 vectorised only with AVX-512, and take several times as long elsewhere.
@@ -17,8 +17,6 @@ _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(19, 1, -2))
 """Of (2 atanh(s) - 2 s) / s^3, in powers of s^2."""
 _SQRT_HALF_BITS = np.float64(math.sqrt(0.5)).view(np.int64)
-_LOG10_ERROR = 2.0**-51
-_LEAST_NORMAL, _SUBNORMAL_BITS = 2.0**-1022, 54
 
 
 @kernel(fastmath=FUSED, inlined=True)
@@ -63,29 +61,8 @@ def log1p_of_normal(x: float) -> float:
     return log_of_normal(y) + (x - (y - 1)) / y
 
 
-@kernel(inlined=True)
-def _within_domain(value: float, x: float) -> float:
-    """`value` where x has a finite logarithm, and elsewhere what IEEE 754 says."""
-    value = value if x < math.inf else x
-    return value if x > 0 else -math.inf if x == 0 else math.nan
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def log(x: float) -> float:
-    tiny = x < _LEAST_NORMAL
-    value = log_of_normal(x * (2.0**_SUBNORMAL_BITS if tiny else 1.0)) - (
-        _SUBNORMAL_BITS * math.log(2) if tiny else 0.0
-    )
-    return _within_domain(value, x)
-
-
 @kernel(fastmath=FUSED, inlined=True)
 def log1p(x: float) -> float:
-    return _within_domain(log1p_of_normal(x), 1 + x)
-
-
-@kernel(fastmath=FUSED, inlined=True)
-def log10(x: float) -> float:
-    """A power of ten gives a whole number."""
-    value = log(x) * (1 / math.log(10))
-    return np.rint(value) if abs(value - np.rint(value)) <= _LOG10_ERROR * abs(value) else value
+    """For any x."""
+    value = log1p_of_normal(x) if x < math.inf else x
+    return value if x > -1 else -math.inf if x == -1 else math.nan

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from quincunx.distributions.recipes import IN_A_DRAW
 from quincunx.distributions.scipy.three_point import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
-from quincunx.engine.machine.schedule import Order, Schedule, is_uniform
+from quincunx.engine.machine.schedule import Order, Repeat, Schedule, is_uniform
 from quincunx.engine.sampling.tables import MOST_PERT_TABLES, inverse_table, normal_cdf_table, pert_grid
 from quincunx.graph.laws import Law
 from quincunx.graph.loops import IDENTITIES, SORT, column
@@ -185,7 +186,7 @@ class Compiler:
         if node.value is not None:
             return self._scalar(node.value)
         args = [at[arg] for arg in inputs]
-        if op in ("draw", "state"):
+        if op in ("draw", "state") or isinstance(inputs, Repeat):
             return self._shared(args[-1])
         if op in _WITH_OWN_SLOT:
             return _WITH_OWN_SLOT[op](self, node, dict(zip(inputs, args, strict=True)), at)
@@ -218,6 +219,8 @@ class Compiler:
         # Continuous terms all but never cancel, and a far tail such as 1 - u must not be rounded to 0.
         if op in ("add", "sub") and Traits()[node].spread == Spread.CONTINUOUS:
             op = f"plain_{op}"
+        if node.data == IN_A_DRAW:
+            op = f"quick_{op}"
         if op in lanewise.CODES:
             self._lanewise(op, args, out)
             return

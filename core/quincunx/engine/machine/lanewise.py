@@ -13,16 +13,26 @@ from quincunx.numerics import elementary
 from quincunx.numerics.arrays import Floats
 from quincunx.numerics.jit import kernel
 
-# NumPy has loops for these two lists too, but on most processors they use narrower vectors, or none.
 _PLAIN = ("plain_add", "plain_sub", "mul", "div", "min", "max")
-_ELEMENTARY = ("sqrt", "exp", "log", "log1p", "log10")
+"""NumPy's loops for these and for `sqrt` give the same bits, but use narrower vectors, or none."""
 READ_SCALARS = (*_PLAIN, "lt", "le", "eq", "and", "add", "sub", "floordiv", "mod", "triangle", "fresh", "if")
 """These take an argument of size 1 as the same value in every lane."""
-_READ_REGISTERS = (*_ELEMENTARY, "floor", "ceil", "round", "defined", "poisson", "binomial", "gamma")
+_READ_REGISTERS = (
+    "sqrt",
+    "quick_exp",
+    "quick_log1p",
+    "floor",
+    "ceil",
+    "round",
+    "defined",
+    "poisson",
+    "binomial",
+    "gamma",
+)
 CODES = {op: k for k, op in enumerate((*READ_SCALARS, *_READ_REGISTERS))}
 PLAIN_ADD, PLAIN_SUB, MUL, DIV, MIN, MAX = range(6)
 LT, LE, EQ, AND, ADD, SUB, FLOORDIV, MOD, TRIANGLE, FRESH, IF = range(6, 17)
-SQRT, EXP, LOG, LOG1P, LOG10, FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(17, 29)
+SQRT, QUICK_EXP, QUICK_LOG1P, FLOOR, CEIL, ROUND, DEFINED, POISSON, BINOMIAL, GAMMA = range(17, 27)
 
 register_jitable(arithmetic.negligible)
 
@@ -66,8 +76,7 @@ _plus, _minus = _binary(lambda a, b: a + b), _binary(lambda a, b: a - b)
 _times, _over = _binary(lambda a, b: a * b), _binary(lambda a, b: a / b)
 _least = _binary(lambda a, b: a if (a <= b) | np.isnan(a) else b)
 _greatest = _binary(lambda a, b: a if (a >= b) | np.isnan(a) else b)
-_sqrt, _exp = _unary(lambda x: np.sqrt(x)), _unary(elementary.exp)
-_log, _log1p, _log10 = map(_unary, (elementary.log, elementary.log1p, elementary.log10))
+_sqrt, _exp, _log1p = map(_unary, (lambda x: np.sqrt(x), elementary.exp, elementary.log1p))
 _less, _at_most, _equal, _both = map(_binary, (arithmetic.less, arithmetic.at_most, arithmetic.equal, arithmetic.both))
 _add, _subtract = map(_binary, (arithmetic.add, arithmetic.subtract))
 _quotient, _remainder, _fresh = map(_binary, (arithmetic.quotient, arithmetic.remainder, _another_uniform))
@@ -114,14 +123,10 @@ def apply(op: int, a: Floats, b: Floats, c: Floats, out: Floats) -> None:
         _over(a, b, out)
     elif op == SQRT:
         _sqrt(a, out)
-    elif op == EXP:
+    elif op == QUICK_EXP:
         _exp(a, out)
-    elif op == LOG:
-        _log(a, out)
-    elif op == LOG1P:
+    elif op == QUICK_LOG1P:
         _log1p(a, out)
-    elif op == LOG10:
-        _log10(a, out)
     elif op == MIN:
         _least(a, b, out)
     elif op == MAX:

@@ -18,6 +18,22 @@ Order = dict[Node, Sequence[Node]]
 """Nodes in the order in which they are computed, each with its inputs."""
 
 _depth = attrgetter("depth")
+_OF_THEIR_INPUTS = ELEMENTWISE | {
+    "table",
+    "pert",
+    "normal_cdf",
+    "poisson",
+    "binomial",
+    "gamma",
+    "call",
+    "pick",
+    "column",
+}
+"""Two nodes of one of these operations, with the same data and inputs, have the same value."""
+
+
+class Repeat(tuple[Node]):
+    """In an `Order`, the inputs of a node that has the value of an earlier one: just that node."""
 
 
 def is_uniform(node: Node) -> bool:
@@ -86,12 +102,16 @@ class Schedule:
             return inputs if len(inputs) < 2 else sorted(inputs, key=_depth, reverse=True)
 
         order = walk(roots, children)
-        if self._buffers and (passes := self._passes(order, needs, known)):
-            for buffers in passes:
+        if self._buffers:
+            recurrences = [node for node in order if node.op == "recurrence"]
+            changes = _repeats(order, needs) if recurrences else {}
+            for buffers in self._passes(order, needs, known):
                 whole = Node("pass", tuple(buffers))
-                needs[whole] = list(dict.fromkeys(node for buffer in buffers for node in needs[buffer]))
-                needs |= dict.fromkeys(buffers, (whole,))
-            order = walk(roots, children)
+                changes[whole] = list(dict.fromkeys(node for buffer in buffers for node in needs[buffer]))
+                changes |= dict.fromkeys(buffers, (whole,))
+            if changes:
+                needs |= changes
+                order = walk([*roots, *recurrences], children)  # One must go on even if only repeats read it.
         return {node: needs[node] for node in order if node not in known}
 
     @staticmethod
@@ -105,3 +125,23 @@ class Schedule:
                 stage[node] += 1
                 passes[node.args[1], stage[node]].append(node)
         return list(passes.values())
+
+
+def _repeats(order: list[Node], needs: Order) -> Order:
+    """The nodes of a loop's body that compute again what its recurrences have.
+
+    A variable that lies between two states stands in the graph twice: inside the recurrence, as a function of the
+    carried states, and outside it, as the same function of its `state` nodes.
+    """
+    first: dict[tuple, Node] = {}
+    same: dict[Node, Node] = {}
+    repeats: Order = {}
+    for node in order:
+        inputs = [same.get(each, each) for each in needs[node]]
+        if inputs and node.op in ("state", "draw"):
+            same[node] = inputs[-1]
+        elif inputs and node.op in _OF_THEIR_INPUTS:
+            same[node] = first.setdefault((node.op, id(node.data), *inputs), node)
+            if same[node] is not node:
+                repeats[node] = Repeat([same[node]])
+    return repeats
