@@ -105,8 +105,8 @@ def test_the_mean_of_a_group_is_refused():
 
 
 def test_the_items_of_an_estimate_need_not_be_alike():
-    found = table("wbs,cost\n" + numbered("{},{}\n") + f"Reserve,{max(VALUES)}\n").columns(labels=["wbs"])
-    assert found["cost"] == [*VALUES, max(VALUES)]
+    found = table("wbs,cost\n" + numbered("{},{}\n") + f"Reserve,{max(VALUES)}\n")
+    assert found.column(1) == [*VALUES, max(VALUES)]
 
 
 def test_two_tables_can_be_read_as_one():
@@ -207,16 +207,19 @@ COLUMNS = {"wbs": ["1.1", "1.10", "2"], "trade": ["civil", "NA", None], "low": [
 def test_a_whole_table_keeps_its_labels_as_written(column):
     rows = [["wbs", "trade", "low", "high"], [1.1, "civil", 80, 150.5], ["1.10", "NA", 40], [2, None, 5, 9]]
     for content in (ESTIMATE, ESTIMATE.replace(",", ";").replace(".5", ",5"), workbook(Notes=[["Read me"]], A=rows)):
-        assert table(content, column=column).columns(labels=["wbs"]) == COLUMNS
+        found = table(content, column=column)
+        assert found.names == list(COLUMNS)
+        assert [found.text("wbs"), *map(found.column, (1, 2, 3))] == list(COLUMNS.values())
     assert table(ESTIMATE).lines == [4, 5, 6]
 
 
 def test_a_table_may_be_all_text():
     found = table('id,demand\n007,"normal(1, 2)"\n008,"normal(3, 4)"\n')
-    assert found.columns() == {"id": ["007", "008"], "demand": ["normal(1, 2)", "normal(3, 4)"]}
+    assert found.names == ["id", "demand"]
+    assert [found.column(0), found.column(1)] == [["007", "008"], ["normal(1, 2)", "normal(3, 4)"]]
 
 
 def test_a_bad_cell_is_named_by_line_and_column_only_when_it_is_read():
     found = table(ESTIMATE.replace("40,", "4o,"))
-    assert found.numbers("high") == COLUMNS["high"]
-    assert "'4o' on line 5 of column 'low' is not a number" in refusal(found.columns)
+    assert found.column(3) == COLUMNS["high"]
+    assert "'4o' on line 5 of column 'low' is not a number" in refusal(found.column, 2)

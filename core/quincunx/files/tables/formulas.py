@@ -9,6 +9,8 @@ import re
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
+from quincunx.files.workbooks.source.cells import column_number
+
 _FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >/]")
 
 
@@ -28,7 +30,7 @@ def uncalculated_formulas(archive: ZipFile, sheet: str) -> dict[tuple[int, int],
             continue
         row_index, column = int(row.get("r", row_index + 2)) - 1, -1
         for cell in row:
-            column = _column_index(cell.get("r", "")) if "r" in cell.attrib else column + 1
+            column = column_number(cell.attrib["r"].rstrip("0123456789")) - 1 if "r" in cell.attrib else column + 1
             if (formula := cell.find("{*}f")) is None:
                 continue
             value = cell.findtext("{*}v")
@@ -50,11 +52,3 @@ def _sheet_path(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = {each.get("Id"): each.attrib["Target"] for each in relations}[relation]
     return posixpath.normpath(posixpath.join("xl", target)).lstrip("/")
-
-
-def _column_index(reference: str) -> int:
-    """27 for "AB7"."""
-    number = 0
-    for letter in reference.rstrip("0123456789").upper():
-        number = 26 * number + ord(letter) - ord("A") + 1
-    return number - 1

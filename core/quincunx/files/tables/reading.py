@@ -62,13 +62,13 @@ def read_named_column(
     `column` is a header or a position from 1, and may be left out if only one column has numbers. In a workbook it may
     be `Sheet!header`. `censored` names a column that flags the values that are censored on the right.
     """
-    sheet, column = split_sheet(content, column)
+    sheet, column = _split_sheet(content, column)
     table = read_table(content, limits, column=column, sheet=sheet, lines=lines, decimal=decimal, missing=missing)
     values = table.observations(column, censored)
     return table.names[table.observed_column(column, censored)] if table.has_header else None, values
 
 
-def split_sheet(content: bytes, column: str | None) -> tuple[str | None, str | None]:
+def _split_sheet(content: bytes, column: str | None) -> tuple[str | None, str | None]:
     """The sheet and the column that `Sheet!header` names. Either is None if it is not given."""
     sheet = None
     if column and "!" in column and content.startswith(SIGNATURES):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
@@ -62,28 +62,17 @@ class DataTable:
         """The line of the file, from 1, on which each row starts."""
         return [line for line, _ in self._rows]
 
-    def columns(self, labels: Collection[str] = ()) -> dict[str, list[float | None] | list[str | None]]:
-        """Every column that is not empty: as numbers if most of its cells are numbers, and otherwise as text.
-
-        The columns in `labels` are text whatever they hold, and so is one with numbers such as 007.
-        """
-        with refusing(self.sheet):
-            as_text = {self.find(label) for label in labels}
-            found: dict[str, list[float | None] | list[str | None]] = {}
-            for index, name in enumerate(self.names):
-                if not self._header[index] and all(map(numerals.is_missing, self._cells(index))):
-                    continue
-                if name in found:
-                    raise InvalidValue(f"Two columns are named {name[:100]!r}. Give each its own header.")
-                found[name] = self.text(index) if index in as_text else self.column(index)
-            return found
-
     def column(self, index: int) -> list[float | None] | list[str | None]:
         """One column: as numbers if most of its cells are numbers and none is like 007, and otherwise as text."""
         cells = [cell for cell in self._cells(index) if not numerals.is_missing(cell)]
         is_numeric = 2 * sum(map(is_value, cells)) >= len(cells)
         is_numeric &= not any(re.fullmatch(r" *0\d+ *", as_written(cell)) for cell in cells)
-        return self.numbers(index, is_sample=False) if is_numeric else self.text(index)
+        if not is_numeric:
+            return self.text(index)
+        with refusing(self.sheet):
+            values = self._values(index)
+            self._check(values, index, index, is_sample=False)
+            return values
 
     def has(self, name: str) -> bool:
         """Whether a column has this header, in any case and spacing."""
@@ -98,17 +87,6 @@ class DataTable:
                 raise numerals.uncalculated_error(self._place(formula, cells, index))
             # macOS stores an accent as a character of its own, and such a label must equal the same one typed.
             return [unicodedata.normalize("NFC", as_written(cell)) or None for cell in cells]
-
-    def numbers(self, column: ColumnKey | None = None, *, is_sample: bool = True) -> list[float | None]:
-        """A column as numbers, with None for each missing value. By default, it is the only column of numbers.
-
-        If it `is_sample`, with rows that should be alike, more kinds of row are suspected of being summaries.
-        """
-        with refusing(self.sheet):
-            index = self.find(column)
-            values = self._values(index)
-            self._check(values, index, column, is_sample)
-            return values
 
     def observed_column(self, column: ColumnKey | None, censored: str | None) -> int:
         """The index of the column that `observations` reads. By default, the only one of numbers besides the flags."""
@@ -146,7 +124,10 @@ class DataTable:
         return self.find(name), value
 
     def _check(self, values: list[float | None], index: int, column: ColumnKey | None, is_sample: bool = True) -> None:
-        """Refuse a column in which a code, a header or a summary may have been read as data."""
+        """Refuse a column in which a code, a header or a summary may have been read as data.
+
+        If it `is_sample`, with rows that should be alike, more kinds of row are suspected of being summaries.
+        """
         if "none" not in self._options.missing and (code := likely_code(values)) is not None:
             raise InvalidValue(
                 f"{code:.15g} on line {self.lines[values.index(code)]}{self._in_column(index)} looks like a code "
