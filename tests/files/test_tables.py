@@ -223,3 +223,13 @@ def test_a_bad_cell_is_named_by_line_and_column_only_when_it_is_read():
     found = table(ESTIMATE.replace("40,", "4o,"))
     assert found.column(3) == COLUMNS["high"]
     assert "'4o' on line 5 of column 'low' is not a number" in refusal(found.column, 2)
+
+
+@pytest.mark.parametrize("dash", ["-", "\N{EN DASH}"])
+def test_dashes_in_place_of_units_are_no_row_of_data(dash):
+    rows = [["id", "units", "rate"], [None, dash, dash], ["a", 15, 0.5], ["b", "normal(35, 2)", 0.25]]
+    for content in (f'id,units,rate\n,{dash},{dash}\na,15,0.5\nb,"normal(35, 2)",0.25\n', workbook(A=rows)):
+        found = table(content)
+        assert (found.lines, found.values("rate")) == ([3, 4], [0.5, 0.25])
+    assert costs(f"cost\n{dash}\n1.5\n2\n") == [None, 1.5, 2]
+    assert costs(f"id,cost\na,{dash}\nb,1.5\nc,2\n") == [None, 1.5, 2]

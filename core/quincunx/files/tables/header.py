@@ -143,7 +143,9 @@ def _describes_columns(cells: tuple[str, ...], below: list[Row]) -> bool:
     """Whether a row under the header gives units (`kg`), formats (`10d`, `%.1f`) or a rule (`---`), and not data."""
     if any(map(is_value, cells)):
         return False
-    is_rule = all(re.fullmatch(r"[-=+: ]*", cell) for cell in cells) and re.search("---|===", "\t".join(cells))
+    # Short dashes across several columns say that they have no unit. In a lone column, one is a missing value.
+    is_drawn = all(re.fullmatch(r"[-\u2013\u2014=+: ]*", cell) for cell in cells)
+    is_rule = is_drawn and (len(cells) > 1 or re.search("---|===", cells[0]))
     are_formats = len(cells) > 1 and all(map(_FORMAT.fullmatch, cells))
     if is_rule or (are_formats and any(map(parse, below[0][1]))):
         return True
