@@ -129,3 +129,13 @@ scenarios:
     assert model["tables"]["years"]["columns"] == {"year": [2027, 2028], "note": ["1.10", "none"]}
     result = qx.run(tmp_path / "model.yaml", samples=64)
     assert (result.outputs["end"].min, result.scenarios["small"].outputs["end"].min) == (pytest.approx(6.1), 2.5)
+
+
+def test_a_local_runner_reads_files_under_its_own_limits(tmp_path):
+    (tmp_path / "items.csv").write_text("name,cost\na,1\nb,2\n")
+    (tmp_path / "plan.yaml").write_text("model: {tables: {items: {file: items.csv}}, variables: {x: sum(items.cost)}}")
+    inline = {"model": {"tables": {"items": {"file": tmp_path / "items.csv"}}, "variables": {"x": "sum(items.cost)"}}}
+    for model in (tmp_path / "plan.yaml", inline):
+        assert qx.Local(max_upload_bytes=100).validate(model).outputs == ["x"]
+        with pytest.raises(qx.Refused, match="max_upload_bytes"):
+            qx.Local(max_upload_bytes=10).validate(model)

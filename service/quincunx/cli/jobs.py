@@ -95,7 +95,7 @@ def show(
     api_key: ApiKey = None,
 ) -> None:
     """Show a job, and its result if it has one."""
-    from quincunx.client.runner import succeeded
+    from quincunx.client.errors import succeeded
 
     with connected(url, api_key) as client:
         job = client.wait(job_id) if wait else client.job(job_id)

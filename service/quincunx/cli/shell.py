@@ -127,7 +127,7 @@ def print_json(data: Any) -> None:
 
 def print_result(runner: "Runner", job: "Job", as_json: bool, report: Path | None = None) -> None:
     """Print the result of a job that has ended. A result that has no tables is printed as JSON."""
-    from quincunx.client.runner import succeeded
+    from quincunx.client.errors import succeeded
 
     if as_json or job.kind not in ("simulation", "batch", "fit", "workbook"):
         print_json(succeeded(job).result)

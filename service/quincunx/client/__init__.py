@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from quincunx.client.files import load
     from quincunx.client.local import Local
     from quincunx.client.remote import Client
+    from quincunx.client.requests import Runnable, stored
     from quincunx.client.results import Batch, Fit, Simulation, Workbook
     from quincunx.client.rows import Rows
-    from quincunx.client.runner import Runnable, stored
     from quincunx.schemas.results import Validation
 
 __all__ = [
@@ -79,7 +79,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("JobFailed", "ProblemError", "Refused", "Unavailable"), "errors"),
     **dict.fromkeys(("Batch", "Fit", "Simulation", "Workbook"), "results"),
-    **{"load": "files", "Local": "local", "Client": "remote", "stored": "runner"},
+    **{"load": "files", "Local": "local", "Client": "remote", "stored": "requests"},
 }
 
 

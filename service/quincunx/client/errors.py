@@ -53,6 +53,17 @@ def raising(kind: type[ProblemError], request: Any = None) -> Iterator[None]:
         raise kind(Problem.of(error), request) from None
 
 
+def succeeded(job: Job) -> Job:
+    """The job itself if it succeeded. Otherwise raises `JobFailed`, or `ValueError` if it has not ended."""
+    if job.status in ("queued", "running"):
+        raise ValueError(f"The job is still {job.status}. Wait for it first.")
+    if job.status != "succeeded":
+        error = JobFailed(job.error or Problem.of(QuincunxError("cancelled", "The job was cancelled.")), job.request)
+        error.job = job
+        raise error
+    return job
+
+
 def pointed_at(line: str, column: int) -> str:
     """Two indented lines: the part of `line` around a column, from 1, and a caret under that column."""
     start, end = max(0, column - 1 - _CONTEXT), column + _CONTEXT

@@ -1,5 +1,6 @@
-"""A simulation's outputs and answers as data frames and Arrow tables, with a row for each element."""
+"""Results as data frames and Arrow tables."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quincunx.presentation.elements import Elements
@@ -13,8 +14,15 @@ if TYPE_CHECKING:
     import pyarrow
 
 
+def read_parquet(pieces: Iterable[bytes]) -> "pyarrow.Table":
+    """The table in a downloaded Parquet file."""
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(b"".join(pieces))).read()
+
+
 class LabelledFigures(NamedTuple):
-    """Columns of equal length, by heading."""
+    """A simulation's outputs or answers, with a row for each element: columns of equal length, by heading."""
 
     labels: dict[str, list[Any]]
     figures: dict[str, list[float | None]]

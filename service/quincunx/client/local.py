@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from quincunx.client.errors import JobFailed, Refused, raising
 from quincunx.client.progress import Progress, reporting
-from quincunx.client.runner import Runnable, Runner, as_request, encoded
+from quincunx.client.requests import Runnable, as_request, encoded
+from quincunx.client.runner import Runner
 from quincunx.engine.context import Context
 from quincunx.jobs.composition import compose
 from quincunx.jobs.documents import decode, parse
@@ -43,7 +44,7 @@ class Local(Runner):
     def validate(self, model: Runnable, **fields: Any) -> Validation:
         from quincunx.analysis.simulation.validation import validate
 
-        request = as_request(model, fields)
+        request = as_request(model, fields, self.limits)
         with raising(Refused, request):
             composed = compose(SimulationRequest, decode(encoded(request), self.limits), self.limits)
             return composed.checked(SimulationRequest, validate, self.limits)

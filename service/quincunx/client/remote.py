@@ -14,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 from quincunx.client.connection import Connection
 from quincunx.client.errors import ProblemError
 from quincunx.client.progress import Progress, reporting
+from quincunx.client.requests import Runnable, as_request, encoded
 from quincunx.client.rows import Rows, as_rows
-from quincunx.client.runner import Runnable, Runner, as_request, encoded
+from quincunx.client.runner import Runner
 from quincunx.jobs.schema import (
     EventPage,
     Job,
@@ -72,7 +73,7 @@ class Client(Runner):
     def validate(self, model: Runnable, **fields: Any) -> "Validation":
         from quincunx.schemas.results import Validation
 
-        return self._post(Validation, "/v1/validate", as_request(model, fields))
+        return self._post(Validation, "/v1/validate", as_request(model, fields, self.limits))
 
     def submit(
         self, model: Runnable, rows: Rows | None = None, *, idempotency_key: str | None = None, **fields: Any
@@ -82,7 +83,8 @@ class Client(Runner):
         The same key and request never make a second job.
         """
         kind = "simulation" if rows is None else "batch"
-        request = as_request(model, fields | {"rows": None if rows is None else as_rows(rows, self.limits)}, kind)
+        fields["rows"] = None if rows is None else as_rows(rows, self.limits)
+        request = as_request(model, fields, self.limits, kind)
         return self._post(Job, f"/v1/{_PATHS[kind]}", request, idempotency_key)
 
     def compute(self, kind: str, request: Any, progress: Progress = None) -> Job:
@@ -131,7 +133,7 @@ class Client(Runner):
 
     def put_model(self, name: str, model: Runnable, **fields: Any) -> StoredModel:
         """Store a simulation request under a name. If it differs from the latest version, it becomes the next."""
-        request = as_request(model, fields)
+        request = as_request(model, fields, self.limits)
         # A request that starts from the model's own latest version would be applied twice if it were sent twice.
         options = {"about": request, "content": encoded(request), "patient": "from" not in request}
         return self._call(StoredModel, "PUT", _model_path(name), **options)
@@ -161,10 +163,9 @@ class Client(Runner):
         return self._connection.send("GET", _path(job, "/report")).text
 
     def draws(self, job: JobSummary | str, variables: list[str] | None, limit: int | None) -> "pyarrow.Table":
-        import pyarrow.parquet
+        from quincunx.client.frames import read_parquet
 
-        content = b"".join(self.download(job, "parquet", variables, limit))
-        return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
+        return read_parquet(self.download(job, "parquet", variables, limit))
 
     def download(
         self, job: JobSummary | str, format: str, variables: list[str] | None, limit: int | None

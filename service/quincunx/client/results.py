@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from pydantic import PrivateAttr
 
-from quincunx.client.frames import LabelledFigures
+from quincunx.client.frames import LabelledFigures, read_parquet
 from quincunx.client.modelling.expressions import Expr
 from quincunx.client.workbooks import as_yaml
 from quincunx.jobs.schema import Job
@@ -156,10 +156,7 @@ class Batch(JobResult, BatchResult):
 
     def arrow(self) -> "pyarrow.Table":
         """Every row as a table, with `id`, `error`, and for each query its value, `.se`, `.low` and `.high`."""
-        import pyarrow.parquet
-
-        content = b"".join(self._runner.download_rows(self._job, "parquet"))
-        return pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content)).read()
+        return read_parquet(self._runner.download_rows(self._job, "parquet"))
 
     def save_rows(self, path: str | PathLike[str]) -> None:
         """Stream that table to a file: Parquet if its name ends in `.parquet`, or else CSV."""

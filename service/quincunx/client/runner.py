@@ -1,37 +1,28 @@
 """What can be asked of Quincunx, whether it runs on a server or in this process."""
 
-import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
-from quincunx.client.errors import JobFailed, Refused, raising
-from quincunx.client.files import load, with_tables
-from quincunx.client.modelling.expressions import Expr
-from quincunx.client.modelling.model import Model, with_fields
-from quincunx.client.modelling.table_data import with_frames_read
+from quincunx.client.errors import Refused, raising, succeeded
+from quincunx.client.files import load
 from quincunx.client.progress import Progress
+from quincunx.client.requests import Runnable, as_request
 from quincunx.client.rows import Rows, as_rows
 from quincunx.client.workbooks import Inputs, import_request, is_workbook
-from quincunx.jobs.problems import Problem
-from quincunx.jobs.schema import Job, JobSummary, ModelSummary, Origin
-from quincunx.schemas.base import Result
-from quincunx.schemas.errors import QuincunxError
+from quincunx.jobs.schema import Job, Origin
 from quincunx.schemas.limits import Limits
 
 if TYPE_CHECKING:
     import pyarrow
 
-    from quincunx.client.results import Batch, Fit, JobResult, Simulation, Workbook
+    from quincunx.client.results import Batch, Fit, Simulation, Workbook
     from quincunx.schemas.batch import RowResult
     from quincunx.schemas.correlation import CorrelateResult, NearestResult
     from quincunx.schemas.results import Validation
-
-Runnable: TypeAlias = "Model | Expr | Mapping[str, Any] | str | PathLike[str] | ModelSummary | JobSummary | JobResult"
-"""A model, one value, a request or the path of one; or a stored model, a job or a result to start from."""
 
 
 class Runner(ABC):
@@ -60,7 +51,7 @@ class Runner(ABC):
             result = self.run(workbook, progress=progress, **fields)
             result.warnings[:0] = workbook.warnings
             return result
-        return self.result(self.compute("simulation", as_request(model, fields), progress))
+        return self.result(self.compute("simulation", as_request(model, fields, self.limits), progress))
 
     def convert(
         self,
@@ -97,7 +88,7 @@ class Runner(ABC):
         """
         if rows is not None:
             fields["rows"] = as_rows(rows, self.limits, sheet=sheet, decimal=decimal, missing=missing, lines=lines)
-        return self.result(self.compute("batch", as_request(model, fields, "batch"), progress))
+        return self.result(self.compute("batch", as_request(model, fields, self.limits, "batch"), progress))
 
     def whole_request(self, request: Mapping[str, Any]) -> dict[str, Any]:
         """A simulation request with its `from` and `set` applied."""
@@ -190,74 +181,6 @@ class Runner(ABC):
     @abstractmethod
     def download_rows(self, job: Job, format: str) -> Iterator[bytes]:
         """A batch's rows, as the bytes of a `csv` or `parquet` file."""
-
-
-def succeeded(job: Job) -> Job:
-    """The job itself if it succeeded. Otherwise raises `JobFailed`, or `ValueError` if it has not ended."""
-    if job.status in ("queued", "running"):
-        raise ValueError(f"The job is still {job.status}. Wait for it first.")
-    if job.status != "succeeded":
-        error = JobFailed(job.error or Problem.of(QuincunxError("cancelled", "The job was cancelled.")), job.request)
-        error.job = job
-        raise error
-    return job
-
-
-def as_request(model: Any, fields: Mapping[str, Any], kind: str = "simulation") -> dict[str, Any]:
-    """The JSON of a request for a `simulation` or a `batch`, from a `Runnable` and further fields."""
-    return with_tables(with_frames_read(_assembled(model, fields, kind)), Path(), Limits())
-
-
-def _assembled(model: Any, fields: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    if isinstance(model, Result):
-        model = getattr(model, "job", model)
-    if isinstance(model, Job) and model.kind == "workbook":
-        model = (succeeded(model).result or {})["request"]
-    elif is_workbook(model):
-        raise TypeError("Import the workbook first, with convert(path), and pass its result.")
-    if isinstance(model, Job) and not model.id:
-        return _following_local_job(model, with_fields({}, fields), kind)
-    if isinstance(model, JobSummary):
-        model = {"from": {"job": model.id}}
-    elif isinstance(model, ModelSummary):
-        model = stored(model.name, model.version)
-    elif isinstance(model, Expr):
-        model = Model({model.name or "value": model})
-    elif isinstance(model, str | PathLike):
-        model = load(model)
-    if isinstance(model, Model):
-        request = model.request(**fields)
-        if kind == "batch" and fields.get("outputs") is None:  # A batch has no use for the default outputs.
-            del request["outputs"]
-        return request
-    if not isinstance(model, Mapping):
-        raise TypeError(f"Expected a Model, a value, a request or a path, not {model!r:.60}. A query goes in queries=.")
-    return with_fields(model, fields)
-
-
-def stored(name: str, version: int | None = None) -> dict[str, Any]:
-    """A request that runs a model stored on the server: by default, its latest version."""
-    return {"from": {"model": name} | ({} if version is None else {"version": version})}
-
-
-def _following_local_job(job: Job, fields: dict[str, Any], kind: str) -> dict[str, Any]:
-    """A job that ran in process has no id for `from` to name, so its request is merged here, as a server would."""
-    from quincunx.jobs.composition import merged_request
-    from quincunx.schemas.batch import BatchRequest
-    from quincunx.schemas.request import SimulationRequest
-
-    base = job.request | {"title": job.title, "labels": job.labels}
-    return merged_request(BatchRequest if kind == "batch" else SimulationRequest, base, fields)
-
-
-def encoded(request: Any) -> bytes:
-    return json.dumps(request, separators=(",", ":"), default=_as_json).encode()
-
-
-def _as_json(value: Any) -> Any:
-    if hasattr(value, "__array__"):
-        return value.__array__().tolist()
-    raise TypeError(f"A request is JSON data, and cannot hold {value!r:.60}. Put uncertain values in a qx.Model.")
 
 
 def _observation(value: Any) -> Any:
