@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pyarrow.csv
 import pyarrow.parquet
 import pytest
@@ -101,6 +102,20 @@ def test_a_fit_takes_an_array_with_gaps_and_its_answer_goes_into_a_model(runner)
     assert (fit.n, fit.missing, fit.ranking) == (200, 1, ["lognorm", "norm"])
     mean = runner.run(np.log(qx.expression(fit.families["lognorm"].variable)), seed=1).outputs["value"].mean
     assert mean.value == pytest.approx(np.log(data[:-1]).mean(), abs=1e-4)
+
+
+def test_a_fit_takes_a_data_frames_column_and_not_the_frame():
+    frame = pd.DataFrame({"hours": pd.array([3.1, 4.7, None, 2.2, 8.9, 5.4, 3.8, 12.5, 6.1, 2.9, 4.2])})
+    fit = qx.fit(frame["hours"], families=["norm"], resamples=99, seed=1)
+    assert (fit.n, fit.missing) == (10, 1)
+    with pytest.raises(TypeError, match="one column"):
+        qx.fit(frame, column="hours")
+
+
+@pytest.mark.parametrize(("option", "value"), [("column", "hours"), ("decimal", ",")])
+def test_a_fit_of_values_refuses_a_files_options(option, value):
+    with pytest.raises(qx.Refused, match=f"`{option}` applies only to a data file"):
+        qx.fit([3.1, 4.7, 2.2, 8.9, 5.4], **{option: value})
 
 
 def test_the_correlation_jobs_take_arrays(runner):

@@ -4,6 +4,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -72,6 +73,8 @@ def test_rows_in_any_form_give_one_batch_wherever_it_runs(client, tmp_path):
         {row["id"]: row["set"] for row in ROWS},
         [{"id": "a", "usual": np.float64(80), "spread": np.nan}, {"id": "b", "usual": np.int64(120), "spread": 5}],
         pa.table({"id": ["a", "b"], "usual": [80, 120], "spread": [None, 5]}),
+        pd.DataFrame({"id": ["a", "b"], "usual": [80, 120], "spread": pd.array([None, 5])}, index=[7, 2]),
+        pd.DataFrame({"usual": [80, 120], "spread": [np.nan, 5]}, index=pd.Index(["a", "b"], name="id")),
         tmp_path / "rows.csv",
     ]
     for rows in forms:
@@ -81,3 +84,9 @@ def test_rows_in_any_form_give_one_batch_wherever_it_runs(client, tmp_path):
     assert found.arrow()["mean"].to_pylist() == [row.queries["mean"].value for row in expected.all_rows()]
     assert list(client.rows(expected.job, "1")) == expected.rows[1:]
     assert "2 rows of 512 trials" in str(found)
+
+
+def test_a_data_frames_column_may_mix_numbers_and_expressions():
+    request = {"model": {"variables": {"x": 1}}, "queries": {"m": "E(x)"}}
+    batch = qx.batch(request, pd.DataFrame({"x": [2, "3 * 4", None]}), samples=32)
+    assert [row.queries["m"].value for row in batch.rows] == [2, 12, 1]

@@ -1,12 +1,12 @@
 """Turns the many forms in which Python holds a batch's rows into the one that a request has."""
 
-import math
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from quincunx.client.errors import Refused, raising
+from quincunx.client.modelling.table_data import is_blank, is_frame, raw_columns
 from quincunx.schemas.limits import Limits
 
 Rows = Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]] | str | PathLike[str]
@@ -14,7 +14,7 @@ Rows = Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]] | str | Pat
 
 
 def as_rows(rows: Any, limits: Limits, **layout: Any) -> list[dict[str, Any]]:
-    """`layout` has the options for reading a file, such as `decimal`."""
+    """The rows as a request has them. `layout` has the options for reading a file, such as `decimal`."""
     layout = {name: value for name, value in layout.items() if value is not None}
     if isinstance(rows, str | PathLike):
         from quincunx.analysis.batch.table import read_rows
@@ -25,10 +25,9 @@ def as_rows(rows: Any, limits: Limits, **layout: Any) -> list[dict[str, Any]]:
         raise TypeError(f"{min(layout)}= applies only to rows in a file.")
     if isinstance(rows, Mapping):
         return [{"id": name, "set": values} for name, values in rows.items()]
-    if hasattr(rows, "columns"):
-        import pyarrow
-
-        rows = pyarrow.table(rows).to_pylist()
+    if is_frame(rows):
+        columns = raw_columns(rows)
+        rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     return [_from_record(record) for record in rows]
 
 
@@ -36,9 +35,5 @@ def _from_record(record: Mapping[str, Any]) -> dict[str, Any]:
     """A record is a row already, or is like a line of a table: `id`, and a value or a blank for each name to set."""
     if isinstance(record.get("set"), Mapping):
         return dict(record)
-    values = {name: value for name, value in record.items() if not _is_blank(value)}
+    values = {name: value for name, value in record.items() if not is_blank(value)}
     return {"id": values.pop("id", None), "set": values}
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from quincunx.client.errors import Refused, raising, succeeded
 from quincunx.client.files import load
+from quincunx.client.modelling.table_data import is_blank, is_frame
 from quincunx.client.progress import Progress
 from quincunx.client.requests import Runnable, as_request
 from quincunx.client.rows import Rows, as_rows
@@ -125,18 +126,16 @@ class Runner(ABC):
         """
         from quincunx.jobs.uploads import file_request, refuse_file_options
 
+        if is_frame(data):
+            raise TypeError("Pass one column of the table, as in fit(frame['hours']).")
+        layout: dict[str, Any] = {"decimal": decimal, "missing": missing, "lines": lines, "censored": censored}
+        path = Path(data) if isinstance(data, str | PathLike) else None
         with raising(Refused):
-            if not isinstance(data, str | PathLike):
-                refuse_file_options({"missing": missing, "lines": lines, "censored": censored})
-                values = data.tolist() if hasattr(data, "tolist") else data
-                request = {"data": list(map(_observation, values))}
-            elif Path(data).suffix.lower() in (".json", ".yaml", ".yml"):
-                refuse_file_options({"missing": missing, "lines": lines, "censored": censored})
-                request = load(data, self.limits)
+            if path and path.suffix.lower() not in (".json", ".yaml", ".yml"):
+                request = file_request(path.read_bytes(), path.name, column, self.limits, **layout)
             else:
-                content = Path(data).read_bytes()
-                layout: dict[str, Any] = {"lines": lines, "missing": missing, "censored": censored}
-                request = file_request(content, Path(data).name, column, self.limits, decimal=decimal, **layout)
+                refuse_file_options({"column": column, **layout})
+                request = load(path, self.limits) if path else {"data": _observations(data)}
         given = {key: value for key, value in fields.items() if value is not None}
         return self.result(self.compute("fit", request | given, progress))
 
@@ -183,9 +182,13 @@ class Runner(ABC):
         """A batch's rows, as the bytes of a `csv` or `parquet` file."""
 
 
-def _observation(value: Any) -> Any:
-    """A value to fit, as JSON has it: null for NaN, and for the open end of a censored value."""
-    if isinstance(value, list | tuple) and len(value) == 2:
-        ends = zip(value, (-math.inf, math.inf), strict=True)
-        return [None if end == open_end else _observation(end) for end, open_end in ends]
-    return None if isinstance(value, float) and math.isnan(value) else value
+def _observations(data: Any) -> list[Any]:
+    """Values to fit, as JSON has them: null for a missing one, and for the open end of a censored one."""
+
+    def observation(value: Any) -> Any:
+        if isinstance(value, list | tuple) and len(value) == 2:
+            ends = zip(value, (-math.inf, math.inf), strict=True)
+            return [None if is_blank(end) or end == open_end else end for end, open_end in ends]
+        return None if is_blank(value) else value
+
+    return list(map(observation, data.tolist() if hasattr(data, "tolist") else data))

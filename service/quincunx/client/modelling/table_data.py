@@ -1,9 +1,9 @@
 """Turns the forms in which Python holds a table into plain columns. It imports no library of data frames itself."""
 
-import math
 from collections.abc import Mapping
 from datetime import date, datetime, time
 from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 
@@ -39,7 +39,12 @@ def index_name(data: Any) -> str | None:
 
 
 def columns_in(data: Any) -> dict[str, list[Any]]:
-    """The columns of a dict of columns, a list of rows, a data frame or an Arrow table."""
+    """The columns of a table in any form that `raw_columns` takes, with their cells as JSON has them."""
+    return {name: list(map(cell, cells)) for name, cells in raw_columns(data).items()}
+
+
+def raw_columns(data: Any) -> dict[str, list[Any]]:
+    """The columns of a dict of columns, a list of rows, a data frame or an Arrow table. A named index is a column."""
     if hasattr(data, "reset_index"):
         named = [name for name in data.index.names if name is not None and name not in data.columns]
         pairs = list((data.reset_index(named) if named else data).items())
@@ -61,21 +66,28 @@ def columns_in(data: Any) -> dict[str, list[Any]]:
             raise ValueError(f"Two columns are named {name!r}.")
         if isinstance(cells, str | Mapping) or not hasattr(cells, "__iter__"):
             raise TypeError(f"The column {name!r} should be a list of cells.")
-        columns[str(name)] = [cell(each) for each in cells]
+        columns[str(name)] = list(cells)
     return columns
+
+
+def is_blank(value: Any) -> bool:
+    """Whether it stands for a missing value: None, NaN, or one of pandas' own, which cannot be compared."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return True
+    return isinstance(value, Real | Decimal) and value != value
 
 
 def cell(value: Any) -> Any:
     """A cell as JSON has it. What is missing becomes None, and a date becomes text such as 2027-03-01."""
-    if type(value).__name__ in ("NAType", "NaTType"):  # Those of pandas, which cannot be compared.
-        return None
     if type(value).__module__ == "numpy":
         # Finer than microseconds, a time would come out as a whole number.
         value = (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
+    if is_blank(value):
+        return None
     if isinstance(value, float | Decimal):
-        return None if math.isnan(value) else float(value)
+        return float(value)
     if isinstance(value, date):
         return (value.date() if isinstance(value, datetime) and value.time() == time() else value).isoformat()
-    if value is None or isinstance(value, int | str):
+    if isinstance(value, int | str):
         return value
     raise TypeError(f"A cell or a label is a number or text, not {type(value).__name__}: {value!r:.60}")
