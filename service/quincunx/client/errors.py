@@ -73,14 +73,15 @@ def pointed_at(line: str, column: int) -> str:
     return f"    {before}{after}\n    {' ' * width}^"
 
 
+def pointer_steps(pointer: str) -> list[str]:
+    """The keys and positions along a JSON pointer (RFC 6901)."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
 def _explained(fault: ProblemFault, node: Any) -> str:
     """A fault's message and, if it lies in an expression of the request `node`, a caret under its place."""
-    for step in fault.pointer.split("/")[1:]:
+    for step in pointer_steps(fault.pointer):
         members = dict(enumerate(node)) if isinstance(node, list) else node if isinstance(node, dict) else {}
-        node = members.get(int(step) if isinstance(node, list) and step.isdecimal() else _unescaped(step))
+        node = members.get(int(step) if isinstance(node, list) and step.isdecimal() else step)
     caret = f"\n{pointed_at(node, fault.column)}" if fault.column and isinstance(node, str) else ""
     return printable(fault.detail) + caret
-
-
-def _unescaped(step: str) -> str:
-    return step.replace("~1", "/").replace("~0", "~")

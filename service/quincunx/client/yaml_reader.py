@@ -31,6 +31,15 @@ def _refuse_at(mark: Any, detail: str) -> NoReturn:
     _refuse(f"Line {mark.line + 1}, column {mark.column + 1}: {detail}")
 
 
+def yaml_nodes(text: str, limits: Limits) -> Any:
+    """The root of ruamel's tree for a text. Its nodes know their places, and its scalars are still text."""
+    from ruamel.yaml import YAML
+
+    yaml = YAML(typ="base", pure=True)
+    yaml.max_depth, yaml.composer.warn_double_anchors = limits.max_nesting, False
+    return yaml.compose(text)
+
+
 class YamlReader:
     """Reads YAML as another way to write JSON. Keys are text, and so are dates, times and words such as `no`."""
 
@@ -39,17 +48,14 @@ class YamlReader:
         self._room = _ALIAS_ROOM + 2 * len(text)
 
     def read(self) -> Any:
-        from ruamel.yaml import YAML
         from ruamel.yaml.composer import MaxDepthExceededError
         from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-        yaml = YAML(typ="base", pure=True)
-        yaml.max_depth = self._limits.max_nesting
-        yaml.composer.warn_double_anchors = False
         try:
-            root = yaml.compose(self._text)
+            root = yaml_nodes(self._text, self._limits)
         except MaxDepthExceededError as error:
-            _refuse_at(error.problem_mark, f"nested deeper than the limit of {yaml.max_depth} levels (max_nesting).")
+            most = self._limits.max_nesting
+            _refuse_at(error.problem_mark, f"nested deeper than the limit of {most} levels (max_nesting).")
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             lines = self._text.splitlines()[(error.context_mark or mark).line : mark.line + 1]

@@ -1,6 +1,6 @@
 """Finds the figures in a result, and says how each kind is written. Tables, cards and charts all go through here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from quincunx.presentation.elements import Elements, is_array
 from quincunx.presentation.rounding import Shown, shown
@@ -54,8 +54,13 @@ def shown_percentile(summary: Summary, key: str) -> Shown:
 
 def headline_percentiles(summary: Summary) -> list[str]:
     """Up to three percentiles to point out, rising: P10, P50 and P90 if they were asked for."""
-    keys = sorted(summary.percentiles, key=float)
-    nearest = {min(keys, key=lambda key: abs(float(key) - level)) for level in (10, 50, 90)} if keys else set()
+    return nearest_percentiles(summary.percentiles, (10, 50, 90))
+
+
+def nearest_percentiles(available: Iterable[str], levels: Iterable[float]) -> list[str]:
+    """The available percentile that is nearest to each level, rising and without repeats."""
+    keys = sorted(available, key=float)
+    nearest = {min(keys, key=lambda key: abs(float(key) - level)) for level in levels} if keys else set()
     return sorted(nearest, key=float)
 
 

@@ -45,10 +45,7 @@ def simulation_blocks(result: SimulationResult, request: Mapping[str, Any]) -> l
         comparisons = analyses.scenario_tables(result, texts)
         blocks += [replace(table, title="" if k else "Scenarios") for k, table in enumerate(comparisons)]
     if optimum := result.optimum:
-        choice = ", ".join(f"{name} = {value}" for name, value in analyses.optimum_values(optimum).items())
-        title = f"To {optimum.goal} {optimum.query}: {choice}"
-        if optimum.feasible is False:
-            title = f"No feasible way to {optimum.goal} {optimum.query} was found. The nearest point: {choice}"
+        title = ": ".join(analyses.optimum_headline(optimum))
         blocks.append(replace(analyses.optimum_table(optimum, texts), title=title))
         if optimum.constraints:
             blocks.append(analyses.constraints_table(optimum))

@@ -16,7 +16,7 @@ from quincunx.engine.plan import Plan
 from quincunx.language.model import LoweredModel
 from quincunx.language.queries.facts import query_facts
 from quincunx.numerics.arrays import Floats
-from quincunx.presentation.figures import scalars
+from quincunx.presentation.figures import scalars, titled
 from quincunx.schemas.errors import QuincunxError, RequestError, suggestion
 from quincunx.schemas.request import Model, SimulationRequest
 from quincunx.schemas.results import SimulationResult, Summary, VectorSummary
@@ -115,7 +115,7 @@ class FinishedSimulation:
 
     def titled(self, name: str) -> str:
         """The name with its unit, for a heading or an axis."""
-        return f"{name} ({unit})" if (unit := self.label(name, "unit")) else name
+        return titled(name, self.label(name, "unit"))
 
     def query_unit(self, query: str) -> str:
         """Known where the variables that the query adds or subtracts have one unit among them."""

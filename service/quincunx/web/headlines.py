@@ -6,7 +6,7 @@ from typing import NamedTuple
 from quincunx.presentation.figures import answer_texts, scalar_answers, scalars, shown_answer
 from quincunx.presentation.notation import expression
 from quincunx.presentation.rounding import shown
-from quincunx.presentation.tables.analyses import optimum_values
+from quincunx.presentation.tables.analyses import optimum_headline
 from quincunx.schemas.results import SimulationResult
 
 _MOST_CHOICES = 500
@@ -34,8 +34,7 @@ def _first_answer(result: SimulationResult, queries: dict[str, str]) -> Headline
     if result.decision:
         return Headline("Best option", result.decision.best)
     if result.optimum:
-        best = ", ".join(f"{name} = {value}" for name, value in optimum_values(result.optimum).items())
-        return Headline(f"To {result.optimum.goal} {result.optimum.query}", best)
+        return Headline(*optimum_headline(result.optimum))
     texts = answer_texts(result.queries, queries)
     for name, answer in scalar_answers(result.queries).items():
         return Headline(texts[name] if name in queries else name, shown_answer(answer, texts[name]).value)

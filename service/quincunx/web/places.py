@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from quincunx.client.errors import pointer_steps
+from quincunx.client.yaml_reader import yaml_nodes
 from quincunx.schemas.errors import ErrorDetail
 from quincunx.schemas.limits import Limits
 
@@ -38,10 +39,8 @@ def place_faults(text: str, faults: Sequence[ErrorDetail], limits: Limits) -> li
 
 def _tree(text: str, limits: Limits) -> Any:
     """The text's YAML nodes, which know their places. JSON is YAML too, once it has no tabs."""
-    yaml = YAML(typ="base", pure=True)
-    yaml.max_depth, yaml.composer.warn_double_anchors = limits.max_nesting, False
     try:
-        return yaml.compose(text.replace("\t", " "))
+        return yaml_nodes(text.replace("\t", " "), limits)
     except YAMLError:
         return None
 
@@ -56,8 +55,8 @@ def _syntax_error_span(detail: str, text: str) -> tuple[int, int] | None:
 def _span(root: Any, fault: ErrorDetail, text: str) -> tuple[int, int] | None:
     """The word at the fault's column; or else the value that it points to, or the key of a value that has parts."""
     key, node = None, root
-    for step in fault.pointer.split("/")[1:]:
-        if not (child := _child(node, step.replace("~1", "/").replace("~0", "~"))):
+    for step in pointer_steps(fault.pointer):
+        if not (child := _child(node, step)):
             break  # What is missing is marked at its parent.
         key, node = child
     if node is root:

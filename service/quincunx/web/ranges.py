@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from quincunx.jobs.tables.places import members
+from quincunx.presentation.figures import nearest_percentiles
 from quincunx.presentation.rounding import MISSING
 from quincunx.presentation.tables.simulation import input_figures
 from quincunx.presentation.tables.table import Column, Table, numbers
@@ -25,8 +26,7 @@ def ranges(request: bytes, dry_run: str) -> Ranges:
     validation = Validation.model_validate_json(dry_run)
     written = {name: k for k, name in enumerate(members(json.loads(request), "model", "variables"))}
     inputs = sorted(validation.inputs.items(), key=lambda item: written.get(re.split(r"[#\[]", item[0])[0], 0))
-    levels = sorted({key for found in validation.inputs.values() for key in found.percentiles}, key=float)
-    keys = sorted({min(levels, key=lambda key: abs(float(key) - at)) for at in (5, 50, 95) if levels}, key=float)
+    keys = nearest_percentiles({key for found in validation.inputs.values() for key in found.percentiles}, (5, 50, 95))
     rows, notes = [], []
     for name, found in inputs[:_MOST_INPUTS]:
         figures = input_figures(found, keys)

@@ -102,6 +102,14 @@ def optimum_values(optimum: Optimum) -> dict[str, str]:
     return {name: plain(value, 4) for name, value in optimum.variables.items()}
 
 
+def optimum_headline(optimum: Optimum) -> tuple[str, str]:
+    """What was sought, and the values that were found."""
+    values = ", ".join(f"{name} = {value}" for name, value in optimum_values(optimum).items())
+    if optimum.feasible is False:
+        return f"No feasible way to {optimum.goal} {optimum.query} was found. The nearest point", values
+    return f"To {optimum.goal} {optimum.query}", values
+
+
 def optimum_table(optimum: Optimum, texts: Mapping[str, str]) -> Table:
     query = texts.get(optimum.query, optimum.query)
     place = "At the nearest point" if optimum.feasible is False else "At the optimum"

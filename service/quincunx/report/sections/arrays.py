@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from quincunx.presentation.elements import Elements
+from quincunx.presentation.figures import titled
 from quincunx.presentation.tables import arrays as tables
 from quincunx.presentation.tables.simulation import outputs_table
 from quincunx.report.charts import arrays, outputs
@@ -46,8 +47,7 @@ def query_section(run: FinishedSimulation, array: Elements[Answer]) -> Section:
         array, places, notes = _listed(run, array)
         table = tables.answers_table(array, query, places)
         blocks = [Grid([*charts, replace(table, notes=[*notes, *table.notes])])]
-    unit = run.query_unit(query)
-    return Section(f"{array.name} ({unit})" if unit else array.name, blocks, code=query)
+    return Section(titled(array.name, run.query_unit(query)), blocks, code=query)
 
 
 def _is_crossed(array: Elements[Any]) -> bool:
