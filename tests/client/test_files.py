@@ -64,6 +64,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{k + 1}: &a{k + 1} [*a{k}, *a{k}, *a{k}]\
         ("a:\n\tb: 1", "Line 2, column 1: .*not tabs"),
         ("x: !!python/name:math.pi ''", "no YAML tags"),
         ("a: 1\nb:\xa02\nc: 3", "non-breaking space"),
+        ("a:\n  b:\xa0 f(1)\n  c: 3", "Line 2 has a non-breaking space"),
+        ("```yaml\na: 1\n```", "Markdown fence"),
         ("x: !late", "no YAML tags"),
         ("x: 1e999", "not a finite number"),
         ("a: 1\n---\na: 2", "Line 2, column 1"),
@@ -82,11 +84,25 @@ def test_yaml_that_could_be_misread_is_refused_with_its_cause(load, text, messag
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{\n  "a": 1\n  "b": 2\n}', "line 3 column 3"), ('{"a": 1, "a": 2}', "duplicate key")]
+    ("text", "message"),
+    [
+        ('{\n  "a": 1\n  "b": 2\n}', "line 3 column 3"),
+        ('{"a": 1, "a": 2}', "duplicate key"),
+        ('// note\n{"a": 1}', "no comments"),
+        ('{"a": 1, // note\n"b": 2}', "no comments"),
+        ('{"a": [1,\n]}', "no comma before"),
+        ('```json\n{"a": 1}\n```', "Markdown fence"),
+        ('{"a": "[#1,]" "b": 2}', r"\(char 14\)\.$"),
+    ],
 )
 def test_bad_json_is_refused_with_its_cause(load, text, message):
     with pytest.raises(qx.Refused, match=message):
         load(text, "request.json")
+
+
+def test_a_table_of_data_is_not_taken_for_a_request(load):
+    with pytest.raises(qx.Refused, match="this is a table of data"):
+        load("id,units\nsmall,15000\n", "plants.CSV")
 
 
 def test_a_request_saved_on_windows_keeps_its_symbols(tmp_path):

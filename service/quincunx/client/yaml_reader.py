@@ -17,6 +17,7 @@ _ALIAS_ROOM = 500_000
 _QUOTE = "Put the whole expression in quotes."
 _HINTS = {
     r"^ *\t": "YAML is indented with spaces, not tabs.",
+    "^```": "Remove the Markdown fence around the request.",
     "\xa0": "Replace the non-breaking space with a plain one.",
     r":\s+[\[{*&!%@'\"].*[-+*/^(]|: .*: ": _QUOTE,
 }
@@ -58,10 +59,7 @@ class YamlReader:
             _refuse_at(error.problem_mark, f"nested deeper than the limit of {most} levels (max_nesting).")
         except MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
-            lines = self._text.splitlines()[(error.context_mark or mark).line : mark.line + 1]
-            hint = next(
-                (f" {hint}" for sign, hint in _HINTS.items() if any(re.search(sign, x) for x in lines[-2:])), ""
-            )
+            hint = _hint(self._text.splitlines()[: mark.line + 1], (error.context_mark or mark).line)
             _refuse_at(mark, f"not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}.{hint}")
         except (YAMLError, AssertionError, ValueError) as error:
             _refuse(f"The file is not valid YAML: {' '.join(str(error).split())}")
@@ -96,6 +94,18 @@ class YamlReader:
                     )
         own.pop("<<", None)
         return merged | own
+
+
+def _hint(lines: list[str], start: int) -> str:
+    """Advice for a syntax error on the last of `lines`, in a construct that begins at the index `start`."""
+    for sign, hint in _HINTS.items():
+        if any(re.search(sign, line) for line in lines[start:][-2:]):
+            return f" {hint}"
+    # A colon before a non-breaking space ends no key, and the parser stumbles only on a later line.
+    for number, line in enumerate(lines, 1):
+        if re.match(r"[^:#]*:\xa0", line):
+            return f" Line {number} has a non-breaking space after its colon. Replace it with a plain one."
+    return ""
 
 
 def _plain(node: Any, in_brackets: bool) -> Any:
