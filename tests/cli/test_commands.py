@@ -7,6 +7,7 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from tests.harness import PATIENCE, QUINCUNX, clean_environment, free_port, lease, until
@@ -262,3 +263,34 @@ def test_a_batch_reads_a_table_and_writes_one(quincunx, server, tmp_path):
     quincunx(f"{line} --url {server.url}", request)
     job_id = json.loads(quincunx(f"jobs list --kind batch --json --url {server.url}").stdout)[0]["id"]
     assert quincunx(f"jobs rows {job_id} --url {server.url}").stdout_bytes == (tmp_path / "local.csv").read_bytes()
+
+
+def test_a_query_without_a_name_is_not_split_at_its_comparison(quincunx):
+    assert "Write --query as NAME=" in quincunx("run request.json --query 'P(savings<=0)'", code=2).stderr
+    done = quincunx("run request.json --json --query 'low=P(x<=2)'", model(x="uniform(0, 1)"))
+    assert json.loads(done.stdout)["queries"]["low"]["value"] == 1
+
+
+def test_a_label_that_is_set_may_hold_a_lone_bracket(quincunx):
+    request = model(x="normal(0, 1, over=part)") | {"queries": {"m": "E(x[part='(a'])"}}
+    request["model"]["axes"] = {"part": ["(a", "b"]}
+    done = quincunx(["run", "request.json", "--json", "--set", "x[part='(a']=7"], request)
+    assert json.loads(done.stdout)["queries"]["m"]["value"] == 7
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["run request.json --draws a.xlsx", "run request.json --summary a.csv", "batch request.json --output a.XLSX"],
+)
+def test_no_file_is_written_under_another_formats_suffix(quincunx, tmp_path, line):
+    assert "cannot be" in quincunx(line, code=2).stderr
+    assert not list(tmp_path.glob("a.*"))
+
+
+def test_a_batch_without_rows_names_the_option(quincunx):
+    assert "with --rows" in quincunx("batch request.json", code=2).stderr
+
+
+def test_validate_takes_a_workbooks_options(quincunx):
+    launch = Path(__file__).parents[2] / "examples" / "launch.xlsx"
+    assert "price = 26" in quincunx(["validate", str(launch), "--input", "Launch!B4=26"]).stdout

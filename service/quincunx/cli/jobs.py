@@ -117,7 +117,7 @@ def show(
 @app.command()
 def rows(
     job_id: JobId,
-    output: Annotated[Path | None, output_option("Write them here, as .csv or .parquet.")] = None,
+    output: Annotated[Path | None, output_option("Write them here, as .csv or .parquet.", not_suffix=".xlsx")] = None,
     url: ServerUrl = None,
     api_key: ApiKey = None,
 ) -> None:

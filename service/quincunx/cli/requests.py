@@ -1,5 +1,6 @@
 """The arguments and options from which commands put a request together."""
 
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -53,16 +54,22 @@ def read_request_file(file: Path, runner: "Runner", workbook: WorkbookOptions | 
 
 
 def pairs(option: str, texts: list[str] | None, separator: str) -> dict[str, str]:
-    """The values of a repeated option, each split at the first separator that is not in square brackets."""
+    """The values of a repeated option, each split at the first separator that is outside brackets."""
     found: dict[str, str] = {}
     for text in texts or ():
-        ends = (k for k, c in enumerate(text) if c == separator and text.count("[", 0, k) == text.count("]", 0, k))
+        ends = (k for k, c in enumerate(text) if c == separator and _closes_its_brackets(text[:k]))
         if not (end := next(ends, 0)):
             stop(f"Write {option} as NAME{separator}VALUE, not '{text}'.")
         if (name := text[:end].strip()) in found:
             stop(f"{option} gives '{name}' twice.")
         found[name] = text[end + 1 :]
     return found
+
+
+def _closes_its_brackets(text: str) -> bool:
+    """A label in square brackets may hold anything, so round ones count only outside those."""
+    outside = re.sub(r"\[.*\]", "", text)
+    return text.count("[") == text.count("]") and outside.count("(") <= outside.count(")")
 
 
 def assembled(

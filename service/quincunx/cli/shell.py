@@ -42,8 +42,15 @@ def _writable(path: Path | None) -> Path | None:
     return path
 
 
-def output_option(text: str) -> Any:
-    return typer.Option(dir_okay=False, writable=True, readable=False, metavar="FILE", callback=_writable, help=text)
+def output_option(text: str, not_suffix: str | None = None) -> Any:
+    """An option that names a file to write. `not_suffix` is one that users may try, of a format that it cannot have."""
+
+    def checked(path: Path | None) -> Path | None:
+        if path and path.suffix.lower() == not_suffix:
+            raise typer.BadParameter(f"the file cannot be {not_suffix}. {text}")
+        return _writable(path)
+
+    return typer.Option(dir_okay=False, writable=True, readable=False, metavar="FILE", callback=checked, help=text)
 
 
 Report = Annotated[Path | None, output_option("Write the HTML report here.")]

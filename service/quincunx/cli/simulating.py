@@ -1,7 +1,7 @@
 """`quincunx run`, `quincunx batch`, `quincunx validate` and `quincunx fit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -50,8 +50,10 @@ def run(
     samples: Samples = None,
     seed: Seed = None,
     report: Report = None,
-    draws: Annotated[Path | None, output_option("Write the draws here, as .csv or .parquet.")] = None,
-    summary: Annotated[Path | None, output_option("Write the summary here, as .xlsx.")] = None,
+    draws: Annotated[
+        Path | None, output_option("Write the draws here, as .csv or .parquet.", not_suffix=".xlsx")
+    ] = None,
+    summary: Annotated[Path | None, output_option("Write the summary here, as .xlsx.", not_suffix=".csv")] = None,
     outputs: OutputCells = None,
     inputs: InputCells = None,
     accept_differences: AcceptDifferences = False,
@@ -59,13 +61,11 @@ def run(
 ) -> None:
     """Run a simulation or a workbook, and print its result."""
     require_distinct(file, report, draws, summary)
-    options: dict[str, Any] = {
-        "workbook": WorkbookOptions(outputs, inputs, accept_differences),
-        "samples": samples,
-        "seed": seed,
-    }
+    workbook = WorkbookOptions(outputs, inputs, accept_differences)
     with running(url, api_key, needs_server=bool(model or job)) as runner:
-        request = assembled(runner, file, model, job, sets, queries, labels, title=title, **options)
+        request = assembled(
+            runner, file, model, job, sets, queries, labels, workbook, title=title, samples=samples, seed=seed
+        )
         ended = runner.compute("simulation", request)
         print_result(runner, ended, as_json, report)
         if draws:
@@ -77,7 +77,9 @@ def run(
 def batch(
     file: OptionalFile = None,
     rows: Annotated[Path | None, typer.Option(metavar="TABLE", help="The rows, as CSV, TSV or XLSX.")] = None,
-    output: Annotated[Path | None, output_option("Write every row's answers here, as .csv or .parquet.")] = None,
+    output: Annotated[
+        Path | None, output_option("Write every row's answers here, as .csv or .parquet.", not_suffix=".xlsx")
+    ] = None,
     model: FromModel = None,
     job: FromJob = None,
     sets: Sets = None,
@@ -101,6 +103,8 @@ def batch(
         stop("--sheet, --decimal, --missing and --lines apply only to the table given with --rows.")
     with running(url, api_key, needs_server=bool(model or job)) as runner:
         request = assembled(runner, file, model, job, sets, queries, labels, title=title, samples=samples, seed=seed)
+        if not (rows or "rows" in request or "from" in request):
+            stop("Give the table of rows with --rows, or put `rows` in the request.")
         result = runner.batch(request, rows, sheet=sheet, decimal=decimal, missing=missing, lines=lines)
         print_result(runner, result.job, as_json, report)
         if output:
@@ -114,11 +118,15 @@ def validate(
     sets: Sets = None,
     url: Url = None,
     as_json: AsJson = False,
+    outputs: OutputCells = None,
+    inputs: InputCells = None,
+    accept_differences: AcceptDifferences = False,
     api_key: ApiKey = None,
 ) -> None:
     """Check a simulation without running it, and print its model as a tree."""
+    workbook = WorkbookOptions(outputs, inputs, accept_differences)
     with running(url, api_key, needs_server=bool(model or job)) as runner:
-        request = assembled(runner, file, model, job, sets)
+        request = assembled(runner, file, model, job, sets, workbook=workbook)
         validation = runner.validate(request)
         if as_json:
             print_json(validation.model_dump(mode="json"))
