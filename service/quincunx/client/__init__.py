@@ -2,6 +2,9 @@
 
 Besides the names in `__all__`, it has every distribution, function and query of the language: `qx.normal`, `qx.npv`,
 `qx.P`. Each part is imported when it is first used.
+
+Start reading at `runner.Runner`, which `local` and `remote` implement. `modelling` builds a model from Python values,
+`requests` turns it or a file into JSON, and `results` wraps what comes back.
 """
 
 from importlib import import_module

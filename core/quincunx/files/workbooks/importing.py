@@ -153,6 +153,9 @@ def _compare_original(
 
     The first translation cannot serve. Its values follow from the inputs, and they decide what it writes: which branch
     a switch takes, or where an OFFSET points. The saved values follow from the cells as they were.
+
+    Only the cells that no input reaches could be shared. They are usually few, because inputs stand at the start of a
+    model, and both translations would have to track them through ranges, running sums and array formulas.
     """
     book, comparison, held = changed.book, Comparison(), {}
     for cell in changed.inputs.keys() & book.formulas.keys():

@@ -24,6 +24,8 @@ _OTHER_SUMMARIES = re.compile(r"MIN|MAX|SMALL|LARGE|COUNT|SUM|RANK|CORREL")
 
 
 class Chosen(NamedTuple):
+    """The cells that are to be the outputs, and any warnings about that choice."""
+
     cells: list[Cell]
     optional: Collection[Cell] = ()
     """Those that are left out, with a warning, if they cannot be translated."""

@@ -94,7 +94,7 @@ class Translator:
         return self.inputs.get(cell) or self.book.formulas.get(cell)
 
     def translate(self, cell: Cell) -> Translated:
-        """Any cell, and all that it rests on."""
+        """Translate a cell, and first any formula that it uses. Each cell is translated only once."""
         if cell in self.cells:
             return self.cells[cell]
         if not self.formula(cell):

@@ -39,6 +39,8 @@ _INLINE = STATISTIC | UNKNOWN
 
 @dataclass
 class Written:
+    """A request, and what the importer tells the user about it."""
+
     request: dict[str, Any]
     cells: dict[str, str] = field(default_factory=dict)
     """For each output's address, its path in a simulation's result."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quincunx.presentation.elements import Dimension, Elements
-from quincunx.presentation.figures import headline_percentiles, is_probability
+from quincunx.presentation.figures import headline_percentiles, is_probability, titled
 from quincunx.presentation.tables.declarations import captions
 from quincunx.report.charts.vega import (
     GREY,
@@ -105,8 +105,7 @@ def _measure(run: FinishedSimulation, line: Line, channel: str, values: list[flo
     query = queries.get(line.name) or queries[line.name.partition("[")[0]]
     if is_probability(query):
         return share_axis(channel, "Chance", min(1.05 * max(values), 1) or 0.01, min(0, *values))
-    unit = run.query_unit(query)
-    return axis(channel, f"{line.name} ({unit})" if unit else line.name, values, ticks=4, nice=True)
+    return axis(channel, titled(line.name, run.query_unit(query)), values, ticks=4, nice=True)
 
 
 def fan(run: FinishedSimulation, name: str | None) -> Spec:

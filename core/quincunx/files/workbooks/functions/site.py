@@ -81,7 +81,7 @@ def _with(args: list[Any], k: int, arg: Any) -> list[Any]:
 
 @dataclass(slots=True)
 class Site:
-    """Where an expression stands."""
+    """Evaluates the parts of a formula as they would be in one cell, from which relative references count."""
 
     translation: Translation
     cell: Cell

@@ -26,6 +26,8 @@ class CellReader(Protocol):
 
 
 class Grid(ABC):
+    """Values in rows and columns: a `Range` of a sheet, or an `Array`."""
+
     @property
     @abstractmethod
     def shape(self) -> Shape: ...
