@@ -191,3 +191,25 @@ def test_limits_count_every_row_and_every_element():
     for limit, most in {"max_batch_rows": 9, "max_batch_answers": 59, "max_work": 10**6}.items():
         with pytest.raises(qx.Refused, match=limit):
             qx.Local(**{limit: most}).batch(PROJECT, rows)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "poisson(a)",
+        "binom(n=a, p=0.5)",
+        "binom(n=5, p=a / 4)",
+        "repeat(5, normal(0, 1))[a]",
+        "repeat(120, normal(0, 1))[a]",
+        "sum(repeat(20000, normal(0, a + i)))",
+    ],
+)
+@pytest.mark.parametrize("total", ["x + if(x > 9, z, 0)", "x + a"], ids=["in an untaken branch", "unread"])
+def test_a_row_is_refused_for_a_fault_that_no_trial_meets(formula, total):
+    request = {
+        "model": {"variables": {"a": 2, "x": "normal(0, 1)", "z": formula, "y": total}},
+        "queries": {"median": "quantile(y, 0.5)"},
+        "settings": {"samples": 256, "seed": 1},
+    }
+    found = check_rows(request, [{"a": a} for a in (2, 3, -200, 2.5, 200)])
+    assert ["error" in row for row in found[:3]] == [False, False, True]

@@ -181,3 +181,13 @@ def test_the_scale_of_an_output_does_not_matter(scale):
 
 def test_a_constant_has_no_drivers():
     assert drivers({"a": NORMAL, "y": "a - a"}) == {}
+
+
+@pytest.mark.parametrize("length", [100, 105], ids=["written out", "in a loop"])
+def test_the_draw_that_picks_an_element_is_an_input(length):
+    variables = {"w": f"repeat({length}, normal(i, 1))", "y": "w[floor(uniform(0, 100))] + normal(0, 1)"}
+    result = analyse(variables, outputs=["y"], settings={"samples": 1024}, sensitivity={"method": "sobol"})
+    assert result.outputs["y"].drivers[0].input == "y#1"
+    index = result.sensitivity["y"].total["y#1"]
+    picking = (100**2 - 1) / 12 + 0.99  # Of the whole variance, only y#2's and a hundredth of w's are not in it.
+    assert abs(index.value - picking / (picking + 1.01)) < 4 * index.se

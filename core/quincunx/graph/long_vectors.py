@@ -95,7 +95,8 @@ class LongVector(Array):
     def kept(self, node: Node, position: Node) -> Node:
         """One of the body's nodes at a position, read from a buffer that the loop fills."""
         (element,) = reduction(KEEP, node, self.counter, self.counter, len(self), [position])
-        element.owner = element.owner or node.owner
+        if position.fixed:  # A random position's draws belong to the variable that picks, and so must the element.
+            element.owner = element.owner or node.owner
         return element
 
     def on(self, index: Node) -> "LongVector":

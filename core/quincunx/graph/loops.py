@@ -28,7 +28,8 @@ from quincunx.schemas.base import label_text
 
 LONGEST_WRITTEN_OUT = 100
 """A longer vector or axis is kept as a loop."""
-_MOST_EVALUATED = 2**22
+MOST_EVALUATED = 2**22
+"""The most steps at which a condition on constants is checked before the run."""
 IDENTITIES = {"add": 0.0, "mul": 1.0, "min": np.inf, "max": -np.inf}
 KEEP, SORT = "keep", "sort"
 """Reductions that combine nothing: slot k holds step k's value, or the k-th smallest value."""
@@ -163,7 +164,7 @@ def evaluate_everywhere(node: Node) -> Floats | None:
     """A fixed node's values, with a dimension for each of its `indices`. None if they are unknown or too many."""
     own = indices(node)
     lengths = [index.data.length for index in own]
-    if not node.fixed or math.prod(lengths) > _MOST_EVALUATED:
+    if not node.fixed or math.prod(lengths) > MOST_EVALUATED:
         return None
     values = evaluate(node, dict(zip(own, np.ix_(*(np.arange(float(n)) for n in lengths)), strict=True)))
     return None if values is None else np.broadcast_to(values, lengths)

@@ -27,7 +27,7 @@ from quincunx.engine.context import Context
 from quincunx.engine.machine.program import Program
 from quincunx.engine.plan import Plan
 from quincunx.engine.tails.probe import Mode
-from quincunx.graph.loops import NeedsValues, indices, total
+from quincunx.graph.loops import MOST_EVALUATED, NeedsValues, column, indices, total
 from quincunx.graph.nodes import Node, apply, bodies, guards, walk
 from quincunx.language.model import LoweredModel, lower
 from quincunx.language.syntax import Syntax
@@ -38,8 +38,6 @@ from quincunx.schemas.request import SimulationRequest
 _MOST_CASES = 512
 _GROUP_TRIALS, _GROUP_QUESTIONS = 2**22, 1024
 """A group's cases have at most so many trials and questions together, which keeps its values near the processor."""
-_MOST_CHECKED = 2**14
-"""The most steps at which a condition on the parameters is checked before the run."""
 
 
 def numbers_in(changes: Mapping[str, Any]) -> tuple[str, ...] | None:
@@ -90,6 +88,7 @@ class Template:
         tops = [node for node in (*bodies(tuple(lowered.variables.values())), *lowered.roots) if node in moving]
         reached = walk(tops, lambda node: node.args if node in moving and not node.fixed else ())
         figures = [node for node in reached if node in moving and node.fixed and node.op != "recurrence"]
+        figures += filter(None, (_with_fixed_draws(node) for node in reached if node in moving and not node.fixed))
         conditions = [node for node in guards(tops) if node in moving]
         checks = [*(apply("defined", node) for node in figures), *(apply("if", node, 1, 0) for node in conditions)]
         return Program([*filter(None, map(_at_every_step, checks))], self.plan.context.limits)
@@ -120,8 +119,7 @@ class Template:
     def answer(self, values: Floats, context: Context) -> list[dict[str, Any] | None]:
         """The `queries` of each case's result, ready for JSON. None as for `estimate`. The request has no outputs.
 
-        A case that would get a warning, or whose tails may hide a risk, is handed back too. So every interval is that
-        of a run of its own.
+        A case that would get a warning, or whose tails may hide a risk, is handed back too.
         """
         queries, found = self.plan.lowered.queries, {}
         with suppress(RequestError, RunError):
@@ -151,10 +149,23 @@ class Template:
         return None if unvaried or not all(node.fixed for node in still) else statistics
 
 
+def _with_fixed_draws(node: Node) -> Node | None:
+    """For a node that tests its fixed arguments only as it runs: a figure that is undefined where they are invalid."""
+    if node.op in ("poisson", "binomial") and all(shape.fixed for shape in node.args[:-1]):
+        return apply(node.op, *node.args[:-1], 0.5)
+    if node.op == "gamma" and node.args[0].fixed:
+        return apply("gamma", node.args[0], 0, 0.5)
+    if node.op == "pick" and node.args[0].fixed:
+        return column(np.zeros(len(node.args) - 1), node.args[0])
+    if node.op == "reduce" and node.args[3].fixed and node.args[3].value is None:
+        return column(np.zeros(node.data.slots), node.args[3])
+    return None
+
+
 def _at_every_step(check: Node) -> Node | None:
     """Whether a check holds throughout its loops. None if it is to be left for the run to meet."""
     own = indices(check)
-    if len(own) < len(check.free) or math.prod(index.data.length for index in own) > _MOST_CHECKED:
+    if len(own) < len(check.free) or math.prod(index.data.length for index in own) > MOST_EVALUATED:
         return None
     return reduce(lambda held, index: total("min", held, index), own, check)
 

@@ -52,7 +52,7 @@ class QueryQuestions(Generic[K]):
         if plan.piloted and any(calls and calls.nested for calls in {query.calls for query in composed.values()}):
             read = map(plan.conditioned, (*also, *(node for query in queries.values() for node in query.nodes)))
             nodes = dict.fromkeys(node for node in (*read, plan.conditioned.weight) if node and not node.fixed)
-            plan = holding(plan, list(nodes), context)
+            plan = holding(plan, list(nodes), context.part(0, 0))
         self.plan = plan
         """The plan for the collector."""
         self._any_composed = bool(composed)

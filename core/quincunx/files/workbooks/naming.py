@@ -8,7 +8,7 @@ from functools import lru_cache
 from unicodedata import normalize
 
 from quincunx.files.workbooks.source.book import Workbook
-from quincunx.files.workbooks.source.cells import Cell, Refusal, column_letters
+from quincunx.files.workbooks.source.cells import Cell, Untranslatable, column_letters
 from quincunx.files.workbooks.source.formulas import Call, Literal, Reference, subtrees
 from quincunx.language.lowering import CONSTANTS
 from quincunx.language.syntax import RESERVED
@@ -71,7 +71,7 @@ class Names:
             if isinstance(tree, Reference) and all(tree.anchored) and not name.startswith("_xl"):
                 try:
                     area = self._book.areas(tree, (scope or "", 1, 1))[0]
-                except Refusal:
+                except Untranslatable:
                     continue
                 if area.shape == (1, 1):
                     found.setdefault(area.first, name if name.isidentifier() and name.isascii() else identifier(name))

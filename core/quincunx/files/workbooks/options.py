@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from quincunx.files.workbooks.source.book import Formula, Workbook
-from quincunx.files.workbooks.source.cells import Area, Cell, Refusal
+from quincunx.files.workbooks.source.cells import Area, Cell, Untranslatable
 from quincunx.files.workbooks.source.formulas import Name, Reference, absolute_reference
 from quincunx.schemas.errors import ErrorDetail, RequestError, pointer, suggestion
 from quincunx.schemas.limits import Limits
@@ -20,7 +20,7 @@ def _area(book: Workbook, text: str) -> Area:
     target = absolute_reference(rest.strip())
     if isinstance(target, Reference):
         if not home:
-            raise Refusal(f"Say which sheet it is on, as in '{(visible or ['Sheet1'])[0]}!{rest}'.")
+            raise Untranslatable(f"Say which sheet it is on, as in '{(visible or ['Sheet1'])[0]}!{rest}'.")
         top, left, bottom, right = target.edges
         return Area(home, min(top, bottom), min(left, right), max(top, bottom), max(left, right))
     name = Name(None, rest.strip())
@@ -31,9 +31,9 @@ def _area(book: Workbook, text: str) -> Area:
     if isinstance(part := book.table_part(name, (home, 1, 1)), Area):
         return part
     if definition:
-        raise Refusal(f"The name stands for ={definition.text[:200]}, which is not a range of cells.")
+        raise Untranslatable(f"The name stands for ={definition.text[:200]}, which is not a range of cells.")
     near = suggestion(name.text, [spelling for spelling, _ in book.names.values()])
-    raise Refusal(f"It is not a cell, a range or a defined name. A cell is written as in 'Sheet name!B7'.{near}")
+    raise Untranslatable(f"It is not a cell, a range or a defined name. A cell is written as in 'Sheet name!B7'.{near}")
 
 
 def read_options(
@@ -46,13 +46,15 @@ def read_options(
         target, _, formula = text.partition("=")
         try:
             if not (formula := formula.strip().removeprefix("=").strip()):
-                raise Refusal("Give a cell and a number or formula for it, as in 'Sheet name!B3=RiskPert(8,10,20)'.")
+                raise Untranslatable(
+                    "Give a cell and a number or formula for it, as in 'Sheet name!B3=RiskPert(8,10,20)'."
+                )
             area = _area(book, target)
             limits.require("max_workbook_cells", math.prod(area.shape), pointer("inputs", k), "cells")
             formulas |= dict.fromkeys(area.cells(), Formula(formula, area.top, area.left))
             sheet = book.sheet(area.sheet)
             sheet.rows, sheet.columns = max(sheet.rows, area.bottom), max(sheet.columns, area.right)
-        except Refusal as refusal:
+        except Untranslatable as refusal:
             faults.append(ErrorDetail(pointer("inputs", k), f"In the input {text[:200]!r}: {refusal}"))
     cells: dict[Cell, None] = {}
     for k, text in enumerate(outputs):
@@ -65,9 +67,9 @@ def read_options(
                 if cell in formulas or cell in book.formulas or isinstance(book.values.get(cell), float | bool)
             ]
             if not filled:
-                raise Refusal("There is no number or formula there.")
+                raise Untranslatable("There is no number or formula there.")
             cells |= dict.fromkeys(filled)
-        except Refusal as refusal:
+        except Untranslatable as refusal:
             faults.append(ErrorDetail(pointer("outputs", k), f"In the output {text[:200]!r}: {refusal}"))
     if faults:
         raise RequestError.of(*faults)

@@ -9,7 +9,7 @@ from quincunx.files.workbooks.functions.risk import STATISTICS, OtherSimulation
 from quincunx.files.workbooks.functions.site import ADD_IN
 from quincunx.files.workbooks.functions.table import FUNCTIONS
 from quincunx.files.workbooks.source.book import Workbook
-from quincunx.files.workbooks.source.cells import Area, Cell, Refusal, address
+from quincunx.files.workbooks.source.cells import Area, Cell, Untranslatable, address
 from quincunx.files.workbooks.source.formulas import Call, Chain, Reference, Tree, subtrees
 from quincunx.files.workbooks.symbolic.terms import RANDOM, VARIES, Term, behind, flags_of
 from quincunx.files.workbooks.symbolic.values import Joined, Mixed, Scalar, Type, terms_in, varies
@@ -54,7 +54,7 @@ def _marked(translator: Translator, calls: dict[Cell, set[str]]) -> Chosen:
             if isinstance(call, Call) and call.name in STATISTICS and call.args and isinstance(call.args[0], Reference):
                 try:
                     cells[translator.book.areas(call.args[0], cell)[0].first] = None
-                except Refusal:
+                except Untranslatable:
                     continue
         found = translator.translate(cell)
         if not isinstance(found.refusal, OtherSimulation) and _is_number(translator, cell):

@@ -10,7 +10,7 @@ from quincunx.files.workbooks.checking import Comparison
 from quincunx.files.workbooks.functions.site import Site, unknown_function
 from quincunx.files.workbooks.naming import output_names
 from quincunx.files.workbooks.source.book import Formula, Workbook
-from quincunx.files.workbooks.source.cells import Area, Cell, Error, Refusal, address
+from quincunx.files.workbooks.source.cells import Area, Cell, Error, Untranslatable, address
 from quincunx.files.workbooks.source.formulas import Call, Name, Reference, Unsupported
 from quincunx.files.workbooks.symbolic.grids import Grid, stretched
 from quincunx.files.workbooks.symbolic.terms import FIXED_TERMS, MAY_FAIL, SCENARIO, ZERO, Place, Term
@@ -42,7 +42,7 @@ class Translated:
     former: Scalar = None
     """If an input replaces its formula and refers to the cell itself: that formula's value."""
     failed: bool = False
-    refusal: Refusal | None = None
+    refusal: Untranslatable | None = None
     """If it failed, why. None if it failed because a cell that it uses did."""
 
 
@@ -169,7 +169,7 @@ class Translator:
 
     def output_named(self, name: str) -> Scalar:
         if name.casefold() not in self._outputs:
-            raise Refusal(f"No RiskOutput or RiskName is called {name[:100]!r}.")
+            raise Untranslatable(f"No RiskOutput or RiskName is called {name[:100]!r}.")
         return self.read(self._outputs[name.casefold()])
 
     def _constant(self, cell: Cell) -> Scalar:
@@ -182,7 +182,7 @@ class Translator:
             if cell in self._waiting:
                 loop = [address(each) for each in (cell, *reversed(list(self._started_since(cell))), cell)]
                 shown = loop if len(loop) < 20 else [*loop[:10], "...", *loop[-5:]]
-                raise Refusal(f"It is part of a circular reference: {' -> '.join(shown)}.")
+                raise Untranslatable(f"It is part of a circular reference: {' -> '.join(shown)}.")
             if self._depth >= _MAX_DEPTH:
                 raise _Deferred(cell)
             found = self._translate(cell)
@@ -202,13 +202,16 @@ class Translator:
                 self.comparison.add(cell, result.value, self.book.values.get(cell))
         except _Blocked:
             result.failed = True
-        except Refusal as refusal:
+        except Untranslatable as refusal:
             result.failed, result.refusal = True, refusal.with_traceback(None)
         except RecursionError:
             if self._depth > 1:  # It may fit once it has the whole stack.
                 del self._waiting[cell]
                 raise _Deferred(cell) from None
-            result.failed, result.refusal = True, Refusal("It is nested too deeply. Split it over several cells.")
+            result.failed, result.refusal = (
+                True,
+                Untranslatable("It is nested too deeply. Split it over several cells."),
+            )
         finally:
             FIXED_TERMS.reset(token)
             self._current = outer
@@ -254,7 +257,7 @@ class Translator:
                     yield from self.book.areas(part, cell)
                 elif isinstance(part, Name) and isinstance(area := self.book.table_part(part, cell), Area):
                     yield area
-            except Refusal:
+            except Untranslatable:
                 continue
 
     def behind(self, cells: Iterable[Source]) -> list[Cell]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from quincunx.files.workbooks.functions.arithmetic import truncated
 from quincunx.files.workbooks.functions.site import Site
 from quincunx.files.workbooks.functions.table import function
-from quincunx.files.workbooks.source.cells import Refusal
+from quincunx.files.workbooks.source.cells import Untranslatable
 from quincunx.files.workbooks.symbolic.terms import ONE, ZERO, Term, apply, both, choose, literal
 from quincunx.files.workbooks.symbolic.values import NUM, VALUE, Logical, Scalar, as_number, as_whole, require
 
@@ -104,7 +104,7 @@ def _years_between(site: Site, a: Term, b: Term, basis: Term = ZERO) -> Scalar:
     start, end = (apply("floor", apply(op, a, b)) for op in ("min", "max"))
     method = as_whole(basis, "YEARFRAC's basis")
     if method == 1:
-        raise Refusal("YEARFRAC is supported with the bases 0, 2, 3 and 4, and not with 1.")
+        raise Untranslatable("YEARFRAC is supported with the bases 0, 2, 3 and 4, and not with 1.")
     if method not in (0, 4):
         return (end - start) / {2: 360, 3: 365}[method] if method in (2, 3) else NUM
     (year, month, day), (last_year, last_month, last_day) = _calendar(site, start), _calendar(site, end)

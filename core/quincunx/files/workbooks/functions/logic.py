@@ -6,7 +6,7 @@ from functools import partial
 
 from quincunx.files.workbooks.functions.site import Site
 from quincunx.files.workbooks.functions.table import function
-from quincunx.files.workbooks.source.cells import Error, Refusal
+from quincunx.files.workbooks.source.cells import Error, Untranslatable
 from quincunx.files.workbooks.source.formulas import Literal, Name, Tree
 from quincunx.files.workbooks.symbolic.grids import Alternatives, Grid, Union, Value, elements_of, one_of
 from quincunx.files.workbooks.symbolic.terms import (
@@ -192,6 +192,6 @@ def _let(site: Site, first: Tree, its_value: Tree, following: Tree, *more: Tree)
     bindings, result = trees[:-1], trees[-1]
     for name, tree in zip(bindings[::2], bindings[1::2], strict=True):
         if not isinstance(name, Name):
-            raise Refusal("LET's names must not look like cells.")
+            raise Untranslatable("LET's names must not look like cells.")
         site = replace(site, bound={**site.bound, name.text.casefold(): site.value(tree)})
     return site.value(result)

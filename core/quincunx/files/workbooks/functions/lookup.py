@@ -8,7 +8,7 @@ from itertools import pairwise
 from quincunx.files.workbooks.functions.criteria import comparing
 from quincunx.files.workbooks.functions.site import Site
 from quincunx.files.workbooks.functions.table import function
-from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Error, Refusal
+from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Error, Untranslatable
 from quincunx.files.workbooks.source.formulas import Name, Reference, absolute_reference
 from quincunx.files.workbooks.symbolic.bounds import bounds
 from quincunx.files.workbooks.symbolic.grids import Array, Grid, Range, Union, Value, as_grid, one_of, ranges_in
@@ -268,7 +268,9 @@ def _offset(
     numbers = [down, right, height or literal(base.shape[0]), width or literal(base.shape[1])]
     spans = [_span(number) for number in numbers]
     if math.prod(map(len, spans)) > _MAX_OFFSETS:
-        raise Refusal(f"Its OFFSET can give more than {_MAX_OFFSETS:,} ranges. Bound its arguments with MIN and MAX.")
+        raise Untranslatable(
+            f"Its OFFSET can give more than {_MAX_OFFSETS:,} ranges. Bound its arguments with MIN and MAX."
+        )
 
     def ends(first: int, size: int) -> list[int]:
         """A negative size reaches up, or to the left."""
@@ -294,7 +296,7 @@ def _span(number: Term) -> range:
         return range(whole := as_whole(number, "An offset"), whole + 1)
     low, high = bounds(number)
     if not -LAST_ROW <= low <= high <= LAST_ROW:
-        raise Refusal("An argument of its OFFSET is random, with no clear bounds. Bound it with MIN and MAX.")
+        raise Untranslatable("An argument of its OFFSET is random, with no clear bounds. Bound it with MIN and MAX.")
     return range(int(low), int(high) + 1)
 
 
@@ -339,7 +341,7 @@ def _spilled(site: Site, anchor: Value) -> Value:
 @function("INDIRECT", "tb")
 def _indirect(site: Site, text: str, lettered: Term = ONE) -> Value:
     if not as_whole(lettered, "INDIRECT's second argument"):
-        raise Refusal("INDIRECT is supported only for addresses such as B7, and not for R7C2.")
+        raise Untranslatable("INDIRECT is supported only for addresses such as B7, and not for R7C2.")
     found, sheets = absolute_reference(text.strip()), site.translation.book.sheets
     if isinstance(found, Reference | Name) and found.sheet and found.sheet.casefold() not in sheets:
         return REF

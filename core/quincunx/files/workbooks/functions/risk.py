@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from quincunx.files.workbooks.functions.site import Site
 from quincunx.files.workbooks.functions.table import Function, function
-from quincunx.files.workbooks.source.cells import Refusal
+from quincunx.files.workbooks.source.cells import Untranslatable
 from quincunx.files.workbooks.source.formulas import Call, Literal, Tree, subtrees
 from quincunx.files.workbooks.symbolic.bounds import bounds
 from quincunx.files.workbooks.symbolic.distributions import Correlation, Member, member
@@ -48,12 +48,12 @@ STATISTICS: set[str] = set()
 """The names of the functions whose first argument is a cell to summarise."""
 
 
-class OtherSimulation(Refusal):
+class OtherSimulation(Untranslatable):
     """A statistic asks for a simulation other than the first. Its value is in that scenario's result."""
 
 
 def _misplaced(*args: Tree) -> Value:
-    raise Refusal("A property of @RISK, such as RiskTruncate, must be an argument of a distribution.")
+    raise Untranslatable("A property of @RISK, such as RiskTruncate, must be an argument of a distribution.")
 
 
 function(" ".join(_PROPERTIES), "*l")(_misplaced)
@@ -67,7 +67,7 @@ def _split(args: Sequence[Tree]) -> tuple[list[Tree], dict[str, Sequence[Tree]]]
         if isinstance(arg, Call) and arg.name in _PROPERTIES:
             properties[arg.name] = arg.args
         elif isinstance(arg, Call) and arg.name in ("RISKLOCK", "RISKDEPC", "RISKINDEPC", "RISKCOPULA"):
-            raise Refusal(f"{arg.written} is a function of @RISK that is not supported.")
+            raise Untranslatable(f"{arg.written} is a function of @RISK that is not supported.")
         else:
             own.append(arg)
     while own and own[-1] == Literal(None):
@@ -84,17 +84,19 @@ def _limits(site: Site, args: Sequence[Tree]) -> dict[str, Term]:
 def _correlation(site: Site, args: Sequence[Tree]) -> Correlation:
     grid = as_grid(site.value(args[0])) if len(args) > 1 else None
     if not isinstance(grid, Range) or grid.shape[0] != grid.shape[1]:
-        raise Refusal("RiskCorrmat needs a square range of cells and a position.")
+        raise Untranslatable("RiskCorrmat needs a square range of cells and a position.")
     size, position = grid.shape[0], as_whole(as_number(site.scalar(args[1])), "A position in a correlation matrix")
     if not 1 <= position <= size:
-        raise Refusal(f"RiskCorrmat's position is {position}, but its matrix has {size} rows.")
+        raise Untranslatable(f"RiskCorrmat's position is {position}, but its matrix has {size} rows.")
     # Only this input's row is read. Either half of the matrix may be blank, or hold zeros.
     row = []
     for k in range(size):
         halves = [grid.at(position - 1, k), grid.at(k, position - 1)]
         a, b = (fixed(value, "A correlation") if isinstance(value, Term) else 0.0 for value in halves)
         if a and b and abs(a - b) > _SYMMETRY:
-            raise Refusal(f"RiskCorrmat's matrix is not symmetric: it has {a:g} and {b:g} for {position} and {k + 1}.")
+            raise Untranslatable(
+                f"RiskCorrmat's matrix is not symmetric: it has {a:g} and {b:g} for {position} and {k + 1}."
+            )
         row.append(1.0 if k == position - 1 else a or b)
     instance = as_text(site.scalar(args[2])) if len(args) > 2 else ""
     return Correlation(grid.area, instance, position - 1, tuple(row))
@@ -138,7 +140,7 @@ def _points(xs: Value, ys: Value) -> tuple[list[Scalar], list[Term]]:
     """Two lists of one length, without the places that are blank in both."""
     a, b = (grid.elements(grid.shape) for grid in map(as_grid, (xs, ys)))
     if len(a) != len(b):
-        raise Refusal(f"Its lists have {len(a)} and {len(b)} values, but must be equally long.")
+        raise Untranslatable(f"Its lists have {len(a)} and {len(b)} values, but must be equally long.")
     kept = [(ZERO if x is None else x, as_number(y)) for x, y in zip(a, b, strict=True) if (x, y) != (None, None)]
     return [x for x, _ in kept], [y for _, y in kept]
 
@@ -186,7 +188,7 @@ def _cumulative(descending: bool, low: Term, high: Term, values: Value, probabil
 
 def _piecewise(xs: list[Term], ps: list[Term]) -> Member:
     if flags_of([*xs, *ps]) & RANDOM:
-        raise Refusal("The points of a cumulative distribution or a histogram must not be random.")
+        raise Untranslatable("The points of a cumulative distribution or a histogram must not be random.")
     return member("cumulative", values=vector(xs), probabilities=vector(ps))
 
 
@@ -253,9 +255,11 @@ def _by_figures(family: str, descending: bool, *args: Scalar) -> Member:
         given[key] = as_number(value)
     names = {key for key in given if not key[1:2].isdigit()}
     if len(given) != len(args) // 2 or not _FIGURE_SETS[family](names):
-        raise Refusal(f"A {family} distribution cannot be given by {', '.join(given)}. Give other figures with input=.")
+        raise Untranslatable(
+            f"A {family} distribution cannot be given by {', '.join(given)}. Give other figures with input=."
+        )
     if family in ("triangular", "pert") and len(names) < 3 and flags_of(given.values()) & RANDOM:
-        raise Refusal("Its percentiles must not be random.")
+        raise Untranslatable("Its percentiles must not be random.")
     return Member("triang" if family == "triangular" and not names else family, given)
 
 
@@ -292,7 +296,9 @@ def _severity(site: Site, tree: Tree) -> Term:
 def _compound(site: Site, *args: Tree) -> Term:
     own, properties = _split(args)
     if not 2 <= len(own) <= 4 or properties.keys() - _LABELS - {"RISKSHIFT"}:
-        raise Refusal("RiskCompound takes a frequency, a severity, a deductible and a limit, and is not truncated.")
+        raise Untranslatable(
+            "RiskCompound takes a frequency, a severity, a deductible and a limit, and is not truncated."
+        )
     count, severity = apply("floor", as_number(site.scalar(own[0]))), _severity(site, own[1])
     deductible, limit = (site.scalar(tree) for tree in [*own[2:], Literal(None), Literal(None)][:2])
     if deductible is not None:
@@ -304,11 +310,13 @@ def _compound(site: Site, *args: Tree) -> Term:
     if not any(part.op == "draw" for part in parts):
         return count * severity + shift
     if any(part.op == "draw" and part.data.correlation for part in parts):
-        raise Refusal("The severity of a RiskCompound cannot be correlated.")
+        raise Untranslatable("The severity of a RiskCompound cannot be correlated.")
     # Each term draws afresh, so a draw cannot have a variable of its own, which a second use would need.
     uses = Counter(arg for part in parts for arg in _own_parts(part))
     if any(times > 1 and any(p.op == "draw" for p in behind([arg], _own_parts)) for arg, times in uses.items()):
-        raise Refusal("The severity of its RiskCompound is too involved. Use a distribution with plain arithmetic.")
+        raise Untranslatable(
+            "The severity of its RiskCompound is too involved. Use a distribution with plain arithmetic."
+        )
     return Term("sum_of", (count, severity), None, count.flags | severity.flags) + shift
 
 
@@ -320,7 +328,7 @@ function("RiskMakeInput", "l*l")(lambda site, formula, *properties: site.value(f
 def _by_simulation(site: Site, values: Value, *properties: Tree) -> Scalar:
     options = [value for value in as_grid(values).elements() if value is not None]
     if not options:
-        raise Refusal("RiskSimtable has no values.")
+        raise Untranslatable("RiskSimtable has no values.")
     return select(site.translation.simulation(len(options)) - 1, options)
 
 
@@ -362,7 +370,7 @@ def _statistic(names: str, parameters: int) -> Callable[[Callable[..., Term]], N
         def summary(site: Site, *args: Tree) -> Term:
             own, properties = _split(args)
             if not 1 <= len(own) - parameters <= 2 or properties.keys() - _LABELS - {"RISKTRUNCATE"}:
-                raise Refusal("This statistic of @RISK has other arguments than those that are supported.")
+                raise Untranslatable("This statistic of @RISK has other arguments than those that are supported.")
             subject, *numbers = map(site.scalar, own)
             if isinstance(subject, str):
                 subject = site.translation.output_named(subject)
@@ -378,7 +386,7 @@ def _statistic(names: str, parameters: int) -> Callable[[Callable[..., Term]], N
 
 def _quantile(query: Callable[..., Term], x: Term, p: Term) -> Term:
     if p.flags & (RANDOM | STATISTIC) or not 0 <= (p.value or 0) <= 1:
-        raise Refusal("A percentile's probability must be a fixed number from 0 to 1.")
+        raise Untranslatable("A percentile's probability must be a fixed number from 0 to 1.")
     return query("quantile", x, p)
 
 

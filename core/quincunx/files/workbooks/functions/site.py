@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from quincunx.files.workbooks.functions.table import FUNCTIONS, Function
 from quincunx.files.workbooks.source.book import Formula
-from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Cell, Error, Refusal
+from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Cell, Error, Untranslatable
 from quincunx.files.workbooks.source.formulas import ArrayConstant, Call, Chain, Literal, Name, Reference, Tree
 from quincunx.files.workbooks.symbolic.grids import (
     Alternatives,
@@ -102,13 +102,13 @@ class Site:
             return scalar_of(tree.value)
         if isinstance(tree, Call):
             if cause := unknown_function(tree, self.translation.book.has_macros):
-                raise Refusal(cause)
+                raise Untranslatable(cause)
             return self.call(FUNCTIONS[tree.name], tree.args)
         if isinstance(tree, Name):
             return self._name(tree)
         if isinstance(tree, ArrayConstant):
             return Array([[self.scalar(item) for item in row] for row in tree.rows])
-        raise Refusal(tree.cause)
+        raise Untranslatable(tree.cause)
 
     def operand(self, tree: Tree) -> Scalar | Grid:
         """The value of an argument that stands for one value, or for an array of them."""
@@ -183,7 +183,7 @@ class Site:
 
     def call(self, function: Function, trees: Sequence[Tree]) -> Value:
         if (kinds := function.kinds_of(len(trees))) is None:
-            raise Refusal(f"{function.name} does not take {len(trees)} argument{'s' * (len(trees) != 1)}.")
+            raise Untranslatable(f"{function.name} does not take {len(trees)} argument{'s' * (len(trees) != 1)}.")
         args: list[Any] = []
         for k, (kind, tree) in enumerate(zip(kinds, trees, strict=True)):
             if k in function.optional and tree == Literal(None):
@@ -250,7 +250,9 @@ class Site:
             if isinstance(definition.tree, Reference):
                 return self.value(definition.tree)
             if self.name_depth == _MAX_NAME_DEPTH:
-                raise Refusal(f"The name {name.text} is circular, or names nest more than {_MAX_NAME_DEPTH} deep.")
+                raise Untranslatable(
+                    f"The name {name.text} is circular, or names nest more than {_MAX_NAME_DEPTH} deep."
+                )
             return Site(self.translation, self.cell, True, {}, self.name_depth + 1).value(definition.tree)
         part = book.table_part(name, self.cell)
         if isinstance(part, Area):

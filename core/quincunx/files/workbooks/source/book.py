@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Cell, Constant, Error, Refusal
+from quincunx.files.workbooks.source.cells import LAST_COLUMN, LAST_ROW, Area, Cell, Constant, Error, Untranslatable
 from quincunx.files.workbooks.source.formulas import Copies, Name, Reference, Tree, Unsupported, moved, parse, subtrees
 
 
@@ -93,7 +93,7 @@ class Workbook:
     def sheet(self, name: str) -> Sheet:
         if (found := self.sheets.get(name.casefold())) is None:
             known = ", ".join(repr(sheet.name) for sheet in list(self.sheets.values())[:40])
-            raise Refusal(f"There is no sheet named {name!r}. The sheets are {known}.")
+            raise Untranslatable(f"There is no sheet named {name!r}. The sheets are {known}.")
         return found
 
     def definition(self, name: Name, sheet: str) -> Formula | None:

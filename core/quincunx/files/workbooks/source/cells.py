@@ -54,7 +54,7 @@ class Area(NamedTuple):
         return cell[0] == self.sheet and self.top <= cell[1] <= self.bottom and self.left <= cell[2] <= self.right
 
 
-class Refusal(Exception):
+class Untranslatable(Exception):
     """A formula cannot be translated. The message is the cause, as a sentence; the caller adds the cell."""
 
 

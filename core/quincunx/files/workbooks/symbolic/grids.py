@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from quincunx.files.workbooks.source.book import Workbook
-from quincunx.files.workbooks.source.cells import Area, Cell, Error, Refusal
+from quincunx.files.workbooks.source.cells import Area, Cell, Error, Untranslatable
 from quincunx.files.workbooks.symbolic.terms import Term
 from quincunx.files.workbooks.symbolic.values import NA, VALUE, Raised, Scalar, select
 
@@ -84,7 +84,7 @@ class Array(Grid):
     @classmethod
     def of(cls, shape: Shape, element: Callable[[int, int], Scalar]) -> "Array":
         if math.prod(shape) > MAX_ARRAY_SIZE:
-            raise Refusal(f"It makes an array of {math.prod(shape):,} values; the limit is {MAX_ARRAY_SIZE:,}.")
+            raise Untranslatable(f"It makes an array of {math.prod(shape):,} values; the limit is {MAX_ARRAY_SIZE:,}.")
         return cls([[element(row, column) for column in range(shape[1])] for row in range(shape[0])])
 
     @property

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from quincunx.files.workbooks.source.cells import Cell, Refusal
+from quincunx.files.workbooks.source.cells import Cell, Untranslatable
 from quincunx.graph.nodes import Node, Value, constant, walk
 from quincunx.graph.operations import OPERATIONS
 from quincunx.language.builtins.functions import FUNCTIONS
@@ -372,7 +372,7 @@ def fixed(term: Term, what: str) -> float:
     into the model as plain numbers, which no scenario can change.
     """
     if term.flags & VARIES or term.value is None:
-        raise Refusal(f"{what} must be the same in every trial, but here it varies.")
+        raise Untranslatable(f"{what} must be the same in every trial, but here it varies.")
     if term.op != "number":
         FIXED_TERMS.get().add(term)
     return term.value

@@ -16,7 +16,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import TypeAlias
 
-from quincunx.files.workbooks.source.cells import Constant, Error, Refusal
+from quincunx.files.workbooks.source.cells import Constant, Error, Untranslatable
 from quincunx.files.workbooks.symbolic.terms import (
     MARKED_NA,
     MAY_BE_NA,
@@ -304,7 +304,9 @@ def as_number(value: Scalar) -> Term:
     if (number := read_number(text := as_text(value))) is not None:
         return literal(number)
     if _OTHER_DATE.fullmatch(text):
-        raise Refusal(f"It reads the text {text!r} as a number, which depends on the region. Enter it as a number.")
+        raise Untranslatable(
+            f"It reads the text {text!r} as a number, which depends on the region. Enter it as a number."
+        )
     raise Raised(Error(VALUE.code, f"The text {text[:60]!r} is not a number."))
 
 
