@@ -52,6 +52,8 @@ def store_copies(database, job_id, numbers, **changes):
     with database.write() as session:
         row = session.run(select(jobs).where(jobs.c.id == job_id))[0]._asdict() | changes
         session.connection.execute(insert(jobs), [row | {"id": f"{number:032x}"} for number in numbers])
+        if session.is_postgresql:
+            session.connection.exec_driver_sql("ANALYZE")  # As autovacuum would have, had the jobs come one by one.
 
 
 def measure(server, database):

@@ -4,11 +4,12 @@ from tests.modelling import request
 
 from quincunx.analysis.common.template import Template
 from quincunx.analysis.estimates.answers import QueryQuestions, answer_queries
-from quincunx.analysis.estimates.requested import estimate_requested
+from quincunx.analysis.estimates.requested import RequestedQuestions, estimate_requested
 from quincunx.analysis.simulation.job import planned
 from quincunx.engine import collector
 from quincunx.engine.collector import StatisticsCollector
 from quincunx.engine.context import Context
+from quincunx.engine.trials import passes
 
 ONE_THREAD = Context(threads=1)
 VARIABLES = {
@@ -65,3 +66,11 @@ def test_shards_merge_by_name_whatever_the_order_of_the_questions():
     for name, reply in whole.items():
         assert merged[name].answer == reply.answer
         assert np.array_equal(merged[name].finding.deviations, reply.finding.deviations)
+
+
+@pytest.mark.parametrize(("statistic", "count"), [("P(x > {})", 1), ("quantile(x + {}, 0.5)", 4)])
+def test_only_ranked_quantities_fill_the_memory_of_a_pass(statistic, count):
+    queries = {f"q{k}": statistic.format(k) for k in range(100)}
+    plan = planned(request({"x": "normal(0, 1)"}, queries, [], samples=2**20), Context())
+    collector = StatisticsCollector(plan, RequestedQuestions(plan, plan.context).questions)
+    assert len(list(passes(plan, collector.quantities))) == count

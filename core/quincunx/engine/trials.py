@@ -19,6 +19,8 @@ _HELD_FLOATS = 2**25
 """Quantities that would together hold more than this are accumulated in several passes over the same trials."""
 _KNOT_FLOATS = 2**15
 """About what a replicate of more than one block keeps of a quantity."""
+_BLOCKS_UNDER_WAY = 4
+"""About so many blocks of a quantity are in memory during a pass. One that is not ranked keeps no more than that."""
 _BATCH_FLOATS = 2**19
 """Short replicates are evaluated together up to so many values, which still fit in the processor's cache."""
 
@@ -39,7 +41,8 @@ def passes(plan: Plan, quantities: Sequence[Quantity], cases: int = 1) -> Iterat
     size = design.size(0)
     kept = design.replicates * (size if size <= BLOCK else _KNOT_FLOATS)
     for quantity in quantities:
-        need = cases * max(kept * (1 + quantity.weighted), 4 * BLOCK * len(quantity.nodes) if size > BLOCK else 0)
+        under_way = _BLOCKS_UNDER_WAY * min(size, BLOCK) * len(quantity.nodes)
+        need = cases * max(kept * (1 + quantity.weighted) * quantity.ranked, under_way)
         if part and held + need > _HELD_FLOATS:
             yield part
             part, held = [], 0
