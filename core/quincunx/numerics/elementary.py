@@ -44,7 +44,7 @@ def exp(x: float) -> float:
 
 
 @kernel(fastmath=FUSED, inlined=True)
-def log_of_normal(x: float) -> float:
+def unchecked_log(x: float) -> float:
     """The logarithm of a number that is positive, finite and not subnormal. Of any other, it is meaningless."""
     bits = np.float64(x).view(np.int64)
     twos = (bits - _SQRT_HALF_BITS) >> 52
@@ -55,14 +55,14 @@ def log_of_normal(x: float) -> float:
 
 
 @kernel(fastmath=FUSED, inlined=True)
-def log1p_of_normal(x: float) -> float:
+def unchecked_log1p(x: float) -> float:
     """log(1 + x), where that sum is such a number. The second term is what rounding takes from the sum."""
     y = 1 + x
-    return log_of_normal(y) + (x - (y - 1)) / y
+    return unchecked_log(y) + (x - (y - 1)) / y
 
 
 @kernel(fastmath=FUSED, inlined=True)
 def log1p(x: float) -> float:
     """For any x."""
-    value = log1p_of_normal(x) if x < math.inf else x
+    value = unchecked_log1p(x) if x < math.inf else x
     return value if x > -1 else -math.inf if x == -1 else math.nan

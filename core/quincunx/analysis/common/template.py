@@ -88,7 +88,7 @@ class Template:
         tops = [node for node in (*bodies(tuple(lowered.variables.values())), *lowered.roots) if node in moving]
         reached = walk(tops, lambda node: node.args if node in moving and not node.fixed else ())
         figures = [node for node in reached if node in moving and node.fixed and node.op != "recurrence"]
-        figures += filter(None, (_with_fixed_draws(node) for node in reached if node in moving and not node.fixed))
+        figures += filter(None, (_argument_check(node) for node in reached if node in moving and not node.fixed))
         conditions = [node for node in guards(tops) if node in moving]
         checks = [*(apply("defined", node) for node in figures), *(apply("if", node, 1, 0) for node in conditions)]
         return Program([*filter(None, map(_at_every_step, checks))], self.plan.context.limits)
@@ -149,7 +149,7 @@ class Template:
         return None if unvaried or not all(node.fixed for node in still) else statistics
 
 
-def _with_fixed_draws(node: Node) -> Node | None:
+def _argument_check(node: Node) -> Node | None:
     """For a node that tests its fixed arguments only as it runs: a figure that is undefined where they are invalid."""
     if node.op in ("poisson", "binomial") and all(shape.fixed for shape in node.args[:-1]):
         return apply(node.op, *node.args[:-1], 0.5)

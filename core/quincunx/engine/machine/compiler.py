@@ -12,7 +12,7 @@ from quincunx.distributions.recipes import IN_A_DRAW
 from quincunx.distributions.scipy.three_point import PertLaw
 from quincunx.engine.machine import interpreter as m
 from quincunx.engine.machine import lanewise
-from quincunx.engine.machine.schedule import Order, Repeat, Schedule, is_uniform
+from quincunx.engine.machine.schedule import Duplicate, Order, Schedule, is_uniform
 from quincunx.engine.sampling.tables import MOST_PERT_TABLES, inverse_table, normal_cdf_table, pert_grid
 from quincunx.graph.laws import Law
 from quincunx.graph.loops import IDENTITIES, SORT, column
@@ -39,10 +39,10 @@ class Sort(NamedTuple):
 
 
 class Compiler:
-    """Makes the code that computes `roots` from their uniforms, and from the values of the `given` nodes."""
+    """Makes the code that computes `roots` from their uniforms, and from the values of the `precomputed` nodes."""
 
-    def __init__(self, roots: Sequence[Node], limits: Limits, given: frozenset[Node]) -> None:
-        self.roots, self.given = list(roots), given
+    def __init__(self, roots: Sequence[Node], limits: Limits, precomputed: frozenset[Node]) -> None:
+        self.roots, self.precomputed = list(roots), precomputed
         self.code: list[list[int]] = []
         self.operands: list[int] = []
         self.scalars: list[float] = []
@@ -51,7 +51,7 @@ class Compiler:
         self.calls: dict[int, Any] = {}
         """For each `CALL` instruction, its `Call` or its `Sort`."""
         self.sources: dict[int, Node] = {}
-        """For each `LOAD` instruction, its `uniform`, `indexed` or given node. `Program` connects them."""
+        """For each `LOAD` instruction, its `uniform`, `indexed` or precomputed node. `Program` connects them."""
         self.interpolates_perts = False
         """Whether some PERTs have no table of their own. The roots decide which, and so their last bits."""
         self.parameters = 0
@@ -60,7 +60,7 @@ class Compiler:
         self._rounds = 1
         """How often the code that is being emitted runs, because of the loops of a fixed length around it."""
         self._limits, self._perts = limits, set[Law]()
-        self._schedule = Schedule(given)
+        self._schedule = Schedule(precomputed)
         self._free: list[int] = []
         self._holders: dict[int, int] = {}
         """How many nodes have their value in each register: a draw shares its first argument's."""
@@ -78,7 +78,7 @@ class Compiler:
         """For a buffer, the roots that are fixed slots of it. They are stored as soon as it is filled."""
         scheduled = []
         for root in self._rows:
-            if root.op == "reduce" and root.args[3].value is not None and root not in given:
+            if root.op == "reduce" and root.args[3].value is not None and root not in precomputed:
                 self._elements.setdefault(self._schedule.inputs(root)[0], []).append(root)
             else:
                 scheduled.append(root)
@@ -179,14 +179,14 @@ class Compiler:
     def _compile(self, node: Node, inputs: Sequence[Node], at: Slots, depth: int) -> int:
         """Emit the code for one node, whose inputs are known, and give its slot."""
         op = node.op
-        if node in self.given or is_uniform(node):
+        if node in self.precomputed or is_uniform(node):
             self.sources[len(self.code)] = node
             self._emit(m.LOAD, [at[inputs[0]] if inputs else self._zero], out := self._register())
             return out
         if node.value is not None:
             return self._scalar(node.value)
         args = [at[arg] for arg in inputs]
-        if op in ("draw", "state") or isinstance(inputs, Repeat):
+        if op in ("draw", "state") or isinstance(inputs, Duplicate):
             return self._shared(args[-1])
         if op in _WITH_OWN_SLOT:
             return _WITH_OWN_SLOT[op](self, node, dict(zip(inputs, args, strict=True)), at)

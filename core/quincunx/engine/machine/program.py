@@ -56,8 +56,7 @@ class Program:
     ) -> None:
         self.rows = len(roots)
         self._compiled = compiled = compiled or Compiler(roots, limits, without_uniforms(supplied))
-        rows = {root: row for row, root in enumerate(compiled.roots)}
-        self._wanted = slice(None) if compiled.roots == list(roots) else [rows[root] for root in roots]
+        self._wanted = _rows_of(roots, compiled)
         self.uniforms: list[Node] = []
         """Those that the sampler must fill."""
         self.steps = compiled.steps
@@ -164,6 +163,14 @@ def without_uniforms(supplied: Supplied) -> frozenset[Node]:
 def case_rows(roots: Sequence[int], cases: int) -> Indices:
     """Where these roots' values stand in a program's results: a row for each case of each."""
     return np.add.outer(np.array(roots, np.int64) * cases, np.arange(cases)).ravel()
+
+
+def _rows_of(roots: Sequence[Node], compiled: Compiler) -> slice | list[int]:
+    """Where the roots stand among the code's results. If they are all of them, a slice saves copying those."""
+    if compiled.roots == list(roots):
+        return slice(None)
+    rows = {root: row for row, root in enumerate(compiled.roots)}
+    return [rows[root] for root in roots]
 
 
 def _tile(compiled: Compiler) -> int:

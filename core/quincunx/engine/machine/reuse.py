@@ -21,10 +21,11 @@ class RecentCode:
         self._kept: deque[Compiler] = deque(maxlen=_KEPT)
 
     def program(self, roots: Sequence[Node], limits: Limits, supplied: Supplied) -> Program:
-        given = without_uniforms(supplied)
-        compiled = next((each for each in list(self._kept) if each.given == given and _serves(each, roots)), None)
+        precomputed = without_uniforms(supplied)
+        alike = [each for each in list(self._kept) if each.precomputed == precomputed]
+        compiled = next((each for each in alike if _serves(each, roots)), None)
         if compiled is None:
-            self._kept.appendleft(compiled := Compiler(roots, limits, given))
+            self._kept.appendleft(compiled := Compiler(roots, limits, precomputed))
         return Program(roots, limits, supplied, compiled)
 
 

@@ -32,7 +32,7 @@ _OF_THEIR_INPUTS = ELEMENTWISE | {
 """Two nodes of one of these operations, with the same data and inputs, have the same value."""
 
 
-class Repeat(tuple[Node]):
+class Duplicate(tuple[Node]):
     """In an `Order`, the inputs of a node that has the value of an earlier one: just that node."""
 
 
@@ -42,10 +42,10 @@ def is_uniform(node: Node) -> bool:
 
 
 class Schedule:
-    """The values of the `given` nodes are handed in, so what they rest on is not needed."""
+    """The values of the `precomputed` nodes are handed in, so what they rest on is not needed."""
 
-    def __init__(self, given: Container[Node]) -> None:
-        self._given = given
+    def __init__(self, precomputed: Container[Node]) -> None:
+        self._precomputed = precomputed
         self._buffers: dict[tuple, Node] = {}
         self._captured: dict[Node, Sequence[Node]] = {}
         self._wanted: dict[Node, set[float | None]] = defaultdict(set)
@@ -59,7 +59,7 @@ class Schedule:
     def inputs(self, node: Node) -> Sequence[Node]:
         """What must be known before a node is computed."""
         op = node.op
-        if node.value is not None or node in self._given:
+        if node.value is not None or node in self._precomputed:
             return ()
         if op in ELEMENTWISE:
             return node.args
@@ -104,14 +104,14 @@ class Schedule:
         order = walk(roots, children)
         if self._buffers:
             recurrences = [node for node in order if node.op == "recurrence"]
-            changes = _repeats(order, needs) if recurrences else {}
+            changes = _duplicates(order, needs) if recurrences else {}
             for buffers in self._passes(order, needs, known):
                 whole = Node("pass", tuple(buffers))
                 changes[whole] = list(dict.fromkeys(node for buffer in buffers for node in needs[buffer]))
                 changes |= dict.fromkeys(buffers, (whole,))
             if changes:
                 needs |= changes
-                order = walk([*roots, *recurrences], children)  # One must go on even if only repeats read it.
+                order = walk([*roots, *recurrences], children)  # Each must go on, even if only duplicates read it.
         return {node: needs[node] for node in order if node not in known}
 
     @staticmethod
@@ -127,7 +127,7 @@ class Schedule:
         return list(passes.values())
 
 
-def _repeats(order: list[Node], needs: Order) -> Order:
+def _duplicates(order: list[Node], needs: Order) -> Order:
     """The nodes of a loop's body that compute again what its recurrences have.
 
     A variable that lies between two states stands in the graph twice: inside the recurrence, as a function of the
@@ -135,7 +135,7 @@ def _repeats(order: list[Node], needs: Order) -> Order:
     """
     first: dict[tuple, Node] = {}
     same: dict[Node, Node] = {}
-    repeats: Order = {}
+    duplicates: Order = {}
     for node in order:
         inputs = [same.get(each, each) for each in needs[node]]
         if inputs and node.op in ("state", "draw"):
@@ -143,5 +143,5 @@ def _repeats(order: list[Node], needs: Order) -> Order:
         elif inputs and node.op in _OF_THEIR_INPUTS:
             same[node] = first.setdefault((node.op, id(node.data), *inputs), node)
             if same[node] is not node:
-                repeats[node] = Repeat([same[node]])
-    return repeats
+                duplicates[node] = Duplicate([same[node]])
+    return duplicates

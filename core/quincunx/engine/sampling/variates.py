@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from quincunx.distributions.recipes import INVERTED_MEAN
 from quincunx.engine.sampling.hashing import GOLDEN, mix, unit
 from quincunx.numerics.arrays import Floats
-from quincunx.numerics.elementary import exp, log1p_of_normal, log_of_normal
+from quincunx.numerics.elementary import exp, unchecked_log, unchecked_log1p
 from quincunx.numerics.jit import FUSED, kernel
 
 _BLOCK = 64
@@ -76,8 +76,8 @@ def _try_poisson(mu: float, u: float, v: float) -> float:
     a, edge = -0.059 + 0.02483 * b, min(u, 1 - u)
     k = np.floor((2 * a / edge + b) * (u - 0.5) + mu + 0.43)
     hat = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)
-    log_mass = (k - mu) - k * log1p_of_normal((k - mu) / mu) - _stirling(k)
-    return k if (k > 0) & (log_of_normal(hat * hat * 2 * math.pi * k) <= 2 * log_mass) else _REJECTED
+    log_mass = (k - mu) - k * unchecked_log1p((k - mu) / mu) - _stirling(k)
+    return k if (k > 0) & (unchecked_log(hat * hat * 2 * math.pi * k) <= 2 * log_mass) else _REJECTED
 
 
 @kernel(fastmath=FUSED)
@@ -118,10 +118,10 @@ def _try_binomial(n: float, p: float, u: float, v: float) -> float:
     k, mode = np.floor((2 * a / edge + b) * (u - 0.5) + n * p + 0.5), np.floor((n + 1) * p)
     hat = v * (2.83 + 5.1 / b) * spread / (a / (edge * edge) + b)
     step, hits, misses = k - mode, mode + 1, n - mode + 1
-    fall = (hits - 0.5) * log1p_of_normal(step / hits) + (misses - 0.5) * log1p_of_normal(-step / misses)
-    fall += step * log_of_normal((k + 1) * (1 - p) / ((n - k + 1) * p))
+    fall = (hits - 0.5) * unchecked_log1p(step / hits) + (misses - 0.5) * unchecked_log1p(-step / misses)
+    fall += step * unchecked_log((k + 1) * (1 - p) / ((n - k + 1) * p))
     fall += _stirling(k + 1) + _stirling(n - k + 1) - _stirling(hits) - _stirling(misses)
-    return k if (k >= 0) & (k <= n) & (log_of_normal(hat) <= -fall) else _REJECTED
+    return k if (k >= 0) & (k <= n) & (unchecked_log(hat) <= -fall) else _REJECTED
 
 
 @kernel(fastmath=FUSED, inlined=True)
@@ -154,7 +154,7 @@ def binomial(n: Floats, p: Floats, u: Floats, out: Floats) -> None:
         if many:
             for j in range(size):
                 m, r = n[_U(start + j)], min(p[_U(start + j)], 1 - p[_U(start + j)])
-                power = exp(m * log1p_of_normal(-r))
+                power = exp(m * unchecked_log1p(-r))
                 term[j] = power if (m >= 32) & (counts[j] == 0) else term[j]
         _walk(term, left, a, b, counts[:size])
         if large:
@@ -178,7 +178,7 @@ def _try_gamma(shape: float, z: float, v: float) -> float:
     """Marsaglia and Tsang (2000). A shape below 1 is raised by 1."""
     d = shape + (2 / 3 if shape < 1 else -1 / 3)
     t = z / math.sqrt(9 * d)
-    accepted = (t > -1) & (log_of_normal(v) < z * z / 2 + d * (3 * log1p_of_normal(t) - t * (3 + t * (3 + t))))
+    accepted = (t > -1) & (unchecked_log(v) < z * z / 2 + d * (3 * unchecked_log1p(t) - t * (3 + t * (3 + t))))
     return d * (1 + t) ** 3 if accepted else _REJECTED
 
 
@@ -197,14 +197,13 @@ def gamma(shape: Floats, z: Floats, v: Floats, out: Floats) -> None:
         for j in range(size if rejected else 0):
             first, tries = v[_U(start + j)], 2
             while values[j] == _REJECTED and tries < _MOST_STEPS:
-                normal = math.sqrt(-2 * log_of_normal(_hashed(first, tries))) * math.cos(
-                    math.pi * _hashed(first, tries + 1)
-                )
+                radius = math.sqrt(-2 * unchecked_log(_hashed(first, tries)))
+                normal = radius * math.cos(math.pi * _hashed(first, tries + 1))
                 values[j] = _try_gamma(shape[_U(start + j)], normal, _hashed(first, tries + 2))
                 tries += 3
         for j in range(size if small else 0):
             a = shape[_U(start + j)]
-            factor = exp(log_of_normal(_hashed(v[_U(start + j)], 1)) / a)
+            factor = exp(unchecked_log(_hashed(v[_U(start + j)], 1)) / a)
             values[j] *= factor if a < 1 else 1.0
         for j in range(size):
             out[_U(start + j)] = values[j]

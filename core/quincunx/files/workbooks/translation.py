@@ -208,10 +208,8 @@ class Translator:
             if self._depth > 1:  # It may fit once it has the whole stack.
                 del self._waiting[cell]
                 raise _Deferred(cell) from None
-            result.failed, result.refusal = (
-                True,
-                Untranslatable("It is nested too deeply. Split it over several cells."),
-            )
+            result.failed = True
+            result.refusal = Untranslatable("It is nested too deeply. Split it over several cells.")
         finally:
             FIXED_TERMS.reset(token)
             self._current = outer
